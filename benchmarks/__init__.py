@@ -1,0 +1,1 @@
+"""Benchmarks against other tools. docs/benchmarks.md has the commands and the results."""

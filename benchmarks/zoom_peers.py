@@ -1,0 +1,90 @@
+"""SAHI, supervision and Ultralytics, each as a function to time and one to read its result."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import supervision as sv
+from pycocotools import mask as rle
+from sahi import AutoDetectionModel
+from sahi.predict import get_prediction, get_sliced_prediction
+from ultralytics import YOLO
+
+from benchmarks.datasets import ROAD_USERS, encoded
+
+MIN_SCORE = 0.25
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`find` is timed. `annotate` turns its result into (xyxy, score, RLE) rows, and is not."""
+
+    tool: str
+    setting: str
+    find: Callable
+    annotate: Callable
+
+
+def sahi(weights: Path, sides: list[int]) -> Iterator[Contender]:
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", str(weights), confidence_threshold=MIN_SCORE, device="cpu", task="segment"
+    )
+    # Without this SAHI misplaces the masks of a fixed-size ONNX file on non-square frames.
+    model.model.overrides["retina_masks"] = True
+    # Filtering in Ultralytics spares SAHI the masks of other classes.
+    model.model.overrides["classes"] = _wanted(model.model)
+
+    def annotate(result, size_hw):
+        for found in result.object_prediction_list:
+            mask = rle.merge(rle.frPyObjects(found.mask.segmentation, *size_hw))
+            mask["counts"] = mask["counts"].decode()
+            yield found.bbox.to_xyxy(), found.score.value, mask
+
+    yield Contender("SAHI", "unsliced", partial(get_prediction, detection_model=model), annotate)
+    for side in sides:
+        for merge, metric in [("NMS", "IOS"), ("GREEDYNMM", "IOS"), ("NMS", "IOU")]:
+            find = partial(
+                get_sliced_prediction,
+                detection_model=model,
+                slice_height=side,
+                slice_width=side,
+                postprocess_type=merge,
+                postprocess_match_metric=metric,
+                postprocess_class_agnostic=True,
+                verbose=0,
+            )
+            yield Contender("SAHI", f"{side} {merge} {metric}", find, annotate)
+
+
+def supervision(weights: Path, sides: list[int]) -> Iterator[Contender]:
+    model = YOLO(weights, task="segment")
+    options = {"conf": MIN_SCORE, "classes": _wanted(model), "verbose": False, "device": "cpu"}
+
+    def detect(rgb):
+        result = model(rgb[:, :, ::-1], retina_masks=True, **options)[0]
+        found = sv.Detections.from_ultralytics(result)
+        found.class_id[:] = 0  # the score ignores classes, so its merge may too
+        return found
+
+    def annotate(found, size_hw):
+        for place in range(len(found)):
+            yield found.xyxy[place], found.confidence[place], encoded(np.asarray(found.mask[place]))
+
+    yield Contender("Ultralytics", "plain", detect, annotate)
+    for side in sides:
+        for merge in ["NON_MAX_SUPPRESSION", "NON_MAX_MERGE"]:
+            slicer = sv.InferenceSlicer(
+                detect,
+                slice_wh=side,
+                overlap_wh=side // 5,
+                overlap_filter=sv.OverlapFilter[merge],
+                overlap_metric=sv.OverlapMetric.IOS,
+                compact_masks=True,
+            )
+            yield Contender("supervision", f"{side} NM{merge[8]} IOS", slicer, annotate)
+
+
+def _wanted(model: YOLO) -> list[int]:
+    return [label for label, name in model.names.items() if name in ROAD_USERS]

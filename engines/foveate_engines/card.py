@@ -1,0 +1,77 @@
+"""What the runtime knows of a model. It travels in the ONNX file's metadata."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from foveate_engines.errors import FoveateError
+from foveate_engines.protobuf import fields_of
+
+FORMAT_VERSION = 1
+METADATA_KEY = "foveate"
+_ONNX_METADATA_FIELD = 14
+_MAX_ONNX_BYTES = 2**31  # protobuf's own limit
+
+Task = Literal["instances", "foreground", "upscale"]
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """A model's task, classes, input and origin. docs/formats.md describes each field."""
+
+    task: Task
+    name: str = "model"
+    labels: tuple[str, ...] = ()
+    size_hw: tuple[int, int] = (0, 0)
+    resize: Literal["letterbox", "stretch"] = "letterbox"
+    pad_rgb: tuple[int, int, int] = (114, 114, 114)
+    mask_margin: float = 0.0
+    scale: int = 1
+    precision: Precision = "fp32"
+    source: str = "unknown"
+    licence: str = "unknown"
+    format_version: int = FORMAT_VERSION
+
+    def require_task(self, task: Task) -> None:
+        if self.task != task:
+            raise FoveateError(
+                f"{self.name} is a model for '{self.task}', and this needs one for '{task}'. "
+                "To see which is which, run: foveate models"
+            )
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def decode_card(text: bytes, origin: Path) -> Card:
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise FoveateError(
+                f"{origin} has model format {version}, and this foveate reads up to "
+                f"{FORMAT_VERSION}. Upgrade foveate."
+            )
+        return msgspec.json.decode(text, type=Card)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise FoveateError(f"{origin} has a damaged card ({error}). Export it again.") from error
+
+
+def read_card(path: Path) -> Card:
+    """Read the card of an ONNX file without loading its graph into a runtime."""
+    if path.stat().st_size > _MAX_ONNX_BYTES:
+        raise FoveateError(f"{path} is over 2 GB, so it cannot be an ONNX file.")
+    try:
+        entries = [fields_of(entry) for entry in fields_of(path.read_bytes())[_ONNX_METADATA_FIELD]]
+    except ValueError as error:
+        raise FoveateError(
+            f"{path} is not an ONNX file, or is cut short. Make one with: foveate export"
+        ) from error
+    for entry in entries:
+        if entry[1] == [METADATA_KEY.encode()] and entry[2]:
+            return decode_card(entry[2][0], path)
+    raise FoveateError(
+        f"{path} has no foveate card. Wrap it first, for example: "
+        f"foveate export yolo --weights {path} -o model.onnx"
+    )

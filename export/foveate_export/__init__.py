@@ -1,0 +1,1 @@
+"""Turn networks into plugin-free ONNX files on foveate's model contract."""

@@ -1,0 +1,109 @@
+"""Taking in an ONNX graph that another tool wrote."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxslim
+import torch
+from onnx import compose, helper, numpy_helper, version_converter
+from torch import nn
+
+from foveate_engines.engine import INPUT_NAME
+from foveate_engines.errors import FoveateError, first_line
+from foveate_export.graph.tracing import BATCH, IR_VERSION, OPSET, blank_image, trace
+
+
+def load_onnx(path: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.load(path, format="protobuf")
+        onnx.checker.check_model(model)
+    except OSError:
+        raise
+    except Exception as error:  # protobuf's and the checker's share no base class
+        raise FoveateError(f"{path} is not a valid ONNX file: {first_line(error)}") from error
+    return model
+
+
+def shape_of(value: onnx.ValueInfoProto) -> list[int]:
+    """A tensor's sizes, with 0 for one that is not fixed."""
+    return [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
+
+
+def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def frozen(model: onnx.ModelProto, input_shape: Sequence[int], origin: Path) -> onnx.ModelProto:
+    """The graph at our opset for one input shape, with every shape computed."""
+    name = graph_inputs(model)[0].name
+    model = onnxslim.slim(model, input_shapes=[f"{name}:{','.join(map(str, input_shape))}"])
+    try:
+        model = version_converter.convert_version(model, OPSET)
+        onnx.checker.check_model(model)
+    except (RuntimeError, version_converter.ConvertError, onnx.checker.ValidationError) as error:
+        raise FoveateError(
+            f"{origin} does not convert to opset {OPSET} ({first_line(error)}). "
+            f"Export it from its framework with opset={OPSET}."
+        ) from error
+    del model.opset_import[:]
+    model.opset_import.append(helper.make_opsetid("", OPSET))
+    model.ir_version = IR_VERSION
+    return onnx.shape_inference.infer_shapes(model, data_prop=True)
+
+
+def free_batch(model: onnx.ModelProto) -> None:
+    """Let a graph that was frozen at a batch of 1 take any batch."""
+    graph = model.graph
+    shapes = {value.name: shape_of(value) for value in [*graph.value_info, *graph.output]}
+    nodes = []
+    for node in graph.node:
+        result = node.output[0]
+        if node.op_type == "Reshape":
+            node.input[1] = _constant(graph, f"{result}/shape", [-1, *shapes[result][1:]])
+        elif node.op_type == "Resize" and len(node.input) == 4 and node.input[3]:
+            rest = _constant(graph, f"{result}/rest", shapes[result][1:])
+            node.input[3] = f"{result}/sizes"
+            nodes += [
+                helper.make_node("Shape", [node.input[0]], [f"{result}/batch"], end=1),
+                helper.make_node("Concat", [f"{result}/batch", rest], [node.input[3]], axis=0),
+            ]
+        nodes.append(node)
+    graph.CopyFrom(
+        helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
+    )
+    for value in [*graph_inputs(model), *graph.output]:
+        value.type.tensor_type.shape.dim[0].dim_param = BATCH
+
+
+def _constant(graph: onnx.GraphProto, name: str, values: list[int]) -> str:
+    graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), name))
+    return name
+
+
+def between(
+    before: nn.Module,
+    network: onnx.ModelProto,
+    after: nn.Module,
+    size_hw: tuple[int, int],
+    outputs: Sequence[str],
+) -> onnx.ModelProto:
+    """One graph in which `before` feeds a frozen network, and its outputs feed `after`."""
+    network = compose.add_prefix(network, "network/")
+    del network.metadata_props[:]
+    examples = {
+        f"raw{place}": torch.zeros(shape_of(value))
+        for place, value in enumerate(network.graph.output)
+    }
+    links = [(value.name, raw) for value, raw in zip(network.graph.output, examples, strict=True)]
+    free_batch(network)
+    head = trace(before, {INPUT_NAME: blank_image(size_hw)}, ["pixels"])
+    head = compose.add_prefix(head, "before/", rename_inputs=False)
+    tail = trace(after, examples, outputs)
+    used = {value.name for value in tail.graph.input}
+    fed = compose.merge_models(head, network, [("before/pixels", graph_inputs(network)[0].name)])
+    return compose.merge_models(
+        fed, tail, [link for link in links if link[1] in used], outputs=list(outputs)
+    )

@@ -1,0 +1,43 @@
+"""From a torch module to an ONNX graph."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+OPSET = 17
+IR_VERSION = 8
+BATCH = "batch"
+
+
+def blank_image(size_hw: tuple[int, int]) -> Tensor:
+    return torch.zeros((1, *size_hw, 3), dtype=torch.uint8)
+
+
+def trace(
+    module: nn.Module,
+    inputs: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    free_axes: Sequence[str] = (BATCH,),
+) -> onnx.ModelProto:
+    """Trace `module` on example `inputs`, leaving their leading `free_axes` dynamic."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        # The tracer warns of each size that becomes a constant, which is the aim here.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            buffer,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: dict(enumerate(free_axes)) for name in inputs},
+            opset_version=OPSET,
+            dynamo=False,  # the newer exporter starts at opset 18, past TensorRT 8.6
+        )
+    model = onnx.load_from_string(buffer.getvalue())
+    model.ir_version = IR_VERSION
+    return model

@@ -1,0 +1,144 @@
+"""Ultralytics' ONNX exports: YOLOv8 and later, segmenters and plain detectors."""
+
+import ast
+from pathlib import Path
+
+import onnx
+from torch import Tensor, nn
+
+from foveate_engines.card import METADATA_KEY, Card
+from foveate_engines.errors import FoveateError
+from foveate_export.draft import BOX_OUTPUTS, INSTANCE_OUTPUTS, Draft
+from foveate_export.graph.foreign import between, frozen, graph_inputs, load_onnx, shape_of
+from foveate_export.options import ExportOptions
+from foveate_export.static.boxes import clipped, corners
+from foveate_export.static.pixels import unit_range
+from foveate_export.static.sampling import over_boxes, prototype_mixes
+from foveate_export.static.selection import (
+    MAX_TOP_K,
+    SCORE_FLOOR,
+    above,
+    best,
+    suppress,
+    tainted,
+    take,
+)
+
+MAX_IOU = 0.7
+_CANDIDATES_A_SLOT = 8  # several anchors fire on each object
+
+
+class Decode(nn.Module):
+    """From rows `[B, 4 + classes + P, anchors]` and prototypes `[B,P,h,w]` to the contract."""
+
+    def __init__(self, classes: int, size_hw: tuple[int, int], options: ExportOptions) -> None:
+        super().__init__()
+        self.classes, self.size_hw, self.options = classes, size_hw, options
+
+    def forward(self, rows: Tensor, prototypes: Tensor | None = None) -> tuple[Tensor, ...]:
+        boxes, scores, labels, coefficients = self.candidates(rows)
+        scores, index = best(above(scores, SCORE_FLOOR), self.options.detections)
+        boxes = clipped(take(boxes, index), self.size_hw)
+        found = boxes, tainted(scores, rows), take(labels, index).int()
+        if prototypes is None:
+            return found
+        logits = prototype_mixes(take(coefficients, index), prototypes)
+        return *found, over_boxes(logits, boxes, self.size_hw, self.options.mask_size).sigmoid()
+
+    def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        count = min(_CANDIDATES_A_SLOT * self.options.detections, MAX_TOP_K)
+        scores, index = best(rows[:, 4 : 4 + self.classes].amax(1), count)
+        chosen = rows.gather(2, index[:, None].expand(-1, int(rows.shape[1]), -1)).transpose(1, 2)
+        boxes = corners(chosen[..., :2], chosen[..., 2:4])
+        labels = chosen[..., 4 : 4 + self.classes].argmax(2)
+        scores = suppress(boxes, scores, MAX_IOU, labels)
+        return boxes, scores, labels, chosen[..., 4 + self.classes :]
+
+
+class DecodeEndToEnd(Decode):
+    """For YOLOv10 and YOLO26, whose rows `[B, N, 6 + P]` are finished detections."""
+
+    def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return rows[..., :4], rows[..., 4], rows[..., 5], rows[..., 6:]
+
+
+def draft(weights: Path, options: ExportOptions) -> Draft:
+    if weights.suffix.lower() == ".pt":
+        raise FoveateError(
+            f"{weights} needs Ultralytics to load. Run: yolo export model={weights} format=onnx "
+            "opset=17, and pass the .onnx file."
+        )
+    source = load_onnx(weights)
+    metadata = {entry.key: entry.value for entry in source.metadata_props}
+    if METADATA_KEY in metadata:
+        raise FoveateError(f"{weights} is already exported. Pass it to --model as it is.")
+    if metadata.get("task", "detect") not in ("detect", "segment"):
+        raise FoveateError(f"{weights} is a {metadata['task']} model; expected detect or segment.")
+    size_hw = _input_size(source, metadata, options, weights)
+    network = frozen(source, (1, 3, *size_hw), weights)
+    names = _names(metadata, weights)
+    decode = _decoder(network, len(names or options.labels or ()), size_hw, options, weights)
+    outputs = INSTANCE_OUTPUTS if len(network.graph.output) == 2 else BOX_OUTPUTS
+    card = Card(
+        task="instances",
+        name="yolo",
+        labels=options.class_names(decode.classes, names),
+        size_hw=size_hw,
+        source=weights.name,
+        licence=metadata.get("license", "unknown"),
+    )
+    return Draft(between(unit_range(), network, decode, size_hw, outputs), card)
+
+
+def _names(metadata: dict[str, str], weights: Path) -> tuple[str, ...]:
+    try:
+        names = ast.literal_eval(metadata.get("names", "{}"))
+        return tuple(str(names[label]) for label in range(len(names)))
+    except (ValueError, SyntaxError, LookupError, TypeError) as error:
+        raise FoveateError(f"{weights} has unreadable class names in its metadata.") from error
+
+
+def _input_size(
+    source: onnx.ModelProto, metadata: dict[str, str], options: ExportOptions, weights: Path
+) -> tuple[int, int]:
+    image = graph_inputs(source)[0]
+    shape = shape_of(image)
+    if image.type.tensor_type.elem_type != onnx.TensorProto.FLOAT or shape[1:-2] != [3]:
+        raise FoveateError(
+            f"{weights} does not take float32 [B, 3, H, W]. Export it from Ultralytics at full "
+            "precision, and choose --precision here."
+        )
+    if shape[0] > 1:
+        raise FoveateError(f"{weights} has a fixed batch of {shape[0]}. Export it with batch=1.")
+    if 0 in shape[2:]:
+        height, width = options.size_hw or ast.literal_eval(metadata.get("imgsz", "[640, 640]"))
+        if height % 32 or width % 32:
+            raise FoveateError(f"--size: YOLO needs multiples of 32, got {height}x{width}")
+        return height, width
+    if options.size_hw not in (None, (shape[2], shape[3])):
+        raise FoveateError(
+            f"{weights} is fixed at {shape[2]}x{shape[3]}. For another --size, export it from "
+            "Ultralytics with that imgsz, or with dynamic=True."
+        )
+    return shape[2], shape[3]
+
+
+def _decoder(
+    network: onnx.ModelProto,
+    named: int,
+    size_hw: tuple[int, int],
+    options: ExportOptions,
+    weights: Path,
+) -> Decode:
+    rows, *others = shapes = [shape_of(value) for value in network.graph.output]
+    if [len(shape) for shape in shapes] in ([3], [3, 4]) and 0 not in rows:
+        prototypes = others[0][1] if others else 0
+        selects = any(node.op_type == "TopK" for node in network.graph.node)
+        if selects and rows[2] == 6 + prototypes and named:
+            return DecodeEndToEnd(named, size_hw, options)
+        if not selects and 4 + prototypes < rows[1] < rows[2]:
+            return Decode(rows[1] - 4 - prototypes, size_hw, options)
+    raise FoveateError(
+        f"{weights} has outputs {shapes}, which is not the layout of YOLOv8 or later. "
+        "Export it from Ultralytics without nms=True."
+    )

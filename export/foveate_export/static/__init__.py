@@ -1,0 +1,1 @@
+"""Detection steps with fixed shapes, in operators that TensorRT builds without plugins."""

@@ -1,0 +1,30 @@
+"""Segment small things at the edge."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from foveate.instances import Instances
+    from foveate.io.images import read_image
+    from foveate.zoom.segmenter import Segmenter
+    from foveate_engines.card import Card
+    from foveate_engines.errors import FoveateError
+    from foveate_engines.load import load_engine
+
+__all__ = ["Card", "FoveateError", "Instances", "Segmenter", "load_engine", "read_image"]
+
+# Loaded on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "Card": "foveate_engines.card",
+    "FoveateError": "foveate_engines.errors",
+    "Instances": "foveate.instances",
+    "Segmenter": "foveate.zoom.segmenter",
+    "load_engine": "foveate_engines.load",
+    "read_image": "foveate.io.images",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'foveate' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

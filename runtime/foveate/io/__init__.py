@@ -1,0 +1,1 @@
+"""Files: images, video, COCO and drawings."""

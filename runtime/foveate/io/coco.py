@@ -1,0 +1,156 @@
+"""COCO JSON: a writer that streams, and a reader that checks."""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import msgspec
+import numpy as np
+
+from foveate.instances import Instances
+from foveate.io import rle
+from foveate.io.images import check_pixels
+from foveate.io.text import read_text
+from foveate_engines.errors import FoveateError
+from foveate_engines.files import replacing
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 2**31
+
+
+class Annotation(msgspec.Struct, omit_defaults=True):
+    image_id: int | str
+    category_id: int | str
+    bbox: list[float] = []
+    segmentation: rle.Rle | list[list[float]] | None = None
+    area: float | None = None
+    score: float | None = None
+    iscrowd: int | bool = 0
+
+
+class Photo(msgspec.Struct):
+    id: int | str
+    file_name: str
+    width: Annotated[int, msgspec.Meta(gt=0)]
+    height: Annotated[int, msgspec.Meta(gt=0)]
+    model_calls: int | None = None
+
+
+class Category(msgspec.Struct):
+    id: int | str
+    name: str
+
+
+class Dataset(msgspec.Struct):
+    images: list[Photo]
+    annotations: list[Annotation]
+    categories: list[Category]
+
+    def by_image(self) -> defaultdict[int | str, list[Annotation]]:
+        grouped = defaultdict(list)
+        for annotation in self.annotations:
+            grouped[annotation.image_id].append(annotation)
+        return grouped
+
+
+def mask_of(annotation: Annotation, photo: Photo) -> dict[str, Any]:
+    """An annotation's mask as compressed RLE."""
+    check_pixels(photo.width, photo.height, photo.file_name)
+    try:
+        return rle.as_rle(annotation.segmentation or [], (photo.height, photo.width))
+    except (ValueError, OverflowError) as error:
+        raise FoveateError(f"An annotation of {photo.file_name} is wrong: {error}.") from error
+
+
+def read_coco(path: Path) -> Dataset:
+    """Read a COCO data set whose annotations all name an image and a category in it."""
+    try:
+        dataset = msgspec.json.decode(read_text(path, _MAX_BYTES), type=Dataset, strict=False)
+    except msgspec.DecodeError as error:
+        raise FoveateError(
+            f"{path} is not a COCO data set with images, annotations and categories: {error}"
+        ) from error
+    images = {photo.id for photo in dataset.images}
+    if len(images) < len(dataset.images):
+        raise FoveateError(f"{path} gives two images the same id.")
+    categories = {category.id for category in dataset.categories}
+    for place, annotation in enumerate(dataset.annotations):
+        if annotation.image_id not in images or annotation.category_id not in categories:
+            raise FoveateError(
+                f"{path}: annotation {place} names image {annotation.image_id} and category "
+                f"{annotation.category_id}, and the file does not list both."
+            )
+        if len(annotation.bbox) != 4 and not annotation.segmentation:
+            raise FoveateError(f"{path}: annotation {place} has neither a bbox nor a segmentation.")
+    return dataset
+
+
+def annotations_of(found: Instances) -> Iterator[dict[str, Any]]:
+    """COCO annotations, less their ids. Category ids count from 1."""
+    boxes = found.boxes.astype(float)
+    boxes[:, 2:] -= boxes[:, :2]
+    for index, box in enumerate(boxes.round(2).tolist()):
+        annotation = {
+            "category_id": int(found.labels[index]) + 1,
+            "bbox": box,
+            "score": round(float(found.scores[index]), 5),
+            "area": round(box[2] * box[3], 2),
+            "iscrowd": 0,
+        }
+        if found.masks is not None:
+            patch = found.patch(index).hard()
+            annotation["segmentation"] = rle.encode(patch, found.size_hw)
+            annotation["area"] = int(np.count_nonzero(patch.pixels))
+        yield annotation
+
+
+class CocoWriter:
+    """Spools images and annotations to disk, so that memory does not grow with them."""
+
+    def __init__(self, images: IO[bytes], annotations: IO[bytes]) -> None:
+        self._images, self._annotations = images, annotations
+        self.image_count = self.instance_count = 0
+
+    def add(self, file_name: str, found: Instances, **extras: Any) -> None:
+        height, width = found.size_hw
+        self.image_count += 1
+        photo = {"id": self.image_count, "file_name": file_name, "width": width, "height": height}
+        _append(self._images, photo | extras)
+        for annotation in annotations_of(found):
+            self.instance_count += 1
+            ids = {"id": self.instance_count, "image_id": self.image_count}
+            _append(self._annotations, ids | annotation)
+
+
+def _append(spool: IO[bytes], entry: dict[str, Any]) -> None:
+    spool.write((b",\n" if spool.tell() else b"\n") + msgspec.json.encode(entry))
+
+
+@contextmanager
+def coco_writer(path: Path, class_names: tuple[str, ...]) -> Iterator[CocoWriter]:
+    """Write `path` when the block ends, unless no image was added."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryFile(dir=path.parent) as images,
+        tempfile.TemporaryFile(dir=path.parent) as annotations,
+    ):
+        writer = CocoWriter(images, annotations)
+        yield writer
+        if not writer.image_count:
+            return
+        head = {
+            "info": {"description": "foveate", "format_version": FORMAT_VERSION},
+            "categories": [{"id": n, "name": name} for n, name in enumerate(class_names, 1)],
+        }
+        with replacing(path) as partial, partial.open("wb") as file:
+            file.write(msgspec.json.encode(head)[:-1])
+            for key, spool in [(b"images", images), (b"annotations", annotations)]:
+                file.write(b',\n"%s":[' % key)
+                spool.seek(0)
+                shutil.copyfileobj(spool, file)
+                file.write(b"]")
+            file.write(b"}\n")

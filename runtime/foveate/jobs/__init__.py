@@ -1,0 +1,1 @@
+"""Whole commands as functions: from input files to output files."""

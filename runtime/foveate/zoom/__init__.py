@@ -1,0 +1,1 @@
+"""Looking again, more closely, where objects are small."""

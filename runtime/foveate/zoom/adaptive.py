@@ -1,0 +1,56 @@
+"""The default planner: sweep what the first pass cannot see, then look where it gains most."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from foveate.instances import Instances
+from foveate.zoom.leads import choose_windows, detected, unseen
+from foveate.zoom.looks import Looks
+from foveate.zoom.merge import merge
+from foveate.zoom.planner import check_budget
+from foveate.zoom.windows import NO_WINDOWS, tiles, whole, window_hw, zooms
+from foveate_engines.engine import Array
+
+_SWEEP_ZOOM = 0.9
+_SWEEP_OVERLAP = 0.08
+_MIN_BUDGET = 8
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    """Spends at most `windows` looks after the first.
+
+    The default is 8, or on a large frame a third more than it takes to sweep it.
+    """
+
+    windows: int | None = None
+
+    def __post_init__(self) -> None:
+        check_budget(self.windows)
+
+    def plan(self, looks: Looks, min_score: float) -> Array:
+        sweep = sweep_tiles(looks)
+        budget = max(_MIN_BUDGET, len(sweep) * 4 // 3) if self.windows is None else self.windows
+        can_sweep = budget >= len(sweep)
+        if looks.rounds == 0:
+            return np.concatenate([whole(looks.size_hw), sweep if can_sweep else NO_WINDOWS])
+        left = budget + 1 - len(looks.windows)
+        if left == 0 or looks.rounds >= _ROUNDS:
+            return NO_WINDOWS
+        leads = detected(looks) if can_sweep else detected(looks) + unseen(looks)
+        # Half now and half once those have shown more; a CPU runs windows two at a time.
+        count = left if looks.rounds == _ROUNDS - 1 else min(2 * math.ceil(left / 4), left)
+        return choose_windows(leads, count, looks)
+
+    def merge(self, looks: Looks, min_score: float) -> Instances:
+        return merge(looks, min_score)
+
+
+def sweep_tiles(looks: Looks) -> Array:
+    """Tiles near full resolution, where that is at least twice what the first pass sees."""
+    if zooms(whole(looks.size_hw), looks.model_hw)[0] > _SWEEP_ZOOM / 2:
+        return NO_WINDOWS
+    return tiles(looks.size_hw, window_hw(looks.model_hw, _SWEEP_ZOOM), _SWEEP_OVERLAP)

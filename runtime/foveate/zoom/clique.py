@@ -1,0 +1,142 @@
+"""Zoom by maximal cliques (García-Aguilar et al. 2023), as published."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import networkx
+import numpy as np
+
+from foveate.boxes import centres, contains, enclosing, grown, touching_pairs
+from foveate.instances import Instances
+from foveate.masks import Patch, shared_pixels
+from foveate.zoom.looks import Looks
+from foveate.zoom.planner import check_budget
+from foveate.zoom.windows import NO_WINDOWS, around, whole
+from foveate_engines.engine import Array
+from foveate_engines.errors import FoveateError
+
+_FIXED_CENTRES = np.array([(0.25, 0.25), (0.75, 0.25), (0.25, 0.75), (0.75, 0.75), (0.5, 0.5)])
+_MAX_CLIQUES = 20_000
+_FIRST_PASS_WEIGHT = 4
+_MIN_VOTE = 0.2
+_MIN_INTERSECTION = 0.5
+
+
+@dataclass(frozen=True)
+class Clique:
+    """The paper's method. `reach` is its R, `repeats` its P and `zoom` its Z.
+
+    A budget of `windows` keeps the largest cliques' windows and drops the fixed ones first.
+    """
+
+    windows: int | None = None
+    reach: float = 0.3
+    repeats: int = 3
+    zoom: float = 2
+
+    def __post_init__(self) -> None:
+        check_budget(self.windows)
+        if not 0 <= self.reach <= 1 or self.repeats < 1 or not self.zoom > 1:
+            raise FoveateError(
+                "clique: expected R from 0 to 1, P of 1 or more and Z above 1, "
+                f"got {self.reach}, {self.repeats} and {self.zoom}"
+            )
+
+    def plan(self, looks: Looks, min_score: float) -> Array:
+        if looks.rounds != 1:
+            return NO_WINDOWS if looks.rounds else whole(looks.size_hw)
+        frame_wh = np.array(looks.size_hw[::-1])
+        boxes = looks.found.boxes[looks.found.scores >= min_score]
+        cliques = select_cliques(neighbours(boxes, self.reach * frame_wh), self.repeats)
+        middles = [centres(boxes[clique]).mean(axis=0) for clique in cliques]
+        places = np.array([*middles, *_FIXED_CENTRES * frame_wh])
+        return around(places, frame_wh / self.zoom, looks.size_hw)[: self.windows]
+
+    def merge(self, looks: Looks, min_score: float) -> Instances:
+        kept = looks.found.scores >= min_score
+        weights = np.where(looks.seen_in[kept] == 0, _FIRST_PASS_WEIGHT, 1)
+        return vote(looks.found[kept], weights)
+
+
+def neighbours(boxes: Array, reach_wh: Array) -> Array:
+    """Bool `[N,N]`: each of two boxes lies inside a `reach_wh` rectangle centred on the other."""
+    middles = centres(boxes)
+    holds = contains(grown(np.hstack([middles, middles]), reach_wh / 2)[:, None], boxes[None])
+    linked: Array = holds & holds.T & ~np.eye(len(boxes), dtype=bool)
+    return linked
+
+
+def select_cliques(linked: Array, repeats: int) -> list[list[int]]:
+    """Take maximal cliques, largest first, retiring a node once `repeats` of them have held it."""
+    count = len(linked)
+    cliques = list(islice(networkx.find_cliques(networkx.from_numpy_array(linked)), _MAX_CLIQUES))
+    # Past the cap, Bron-Kerbosch may not have reached every node.
+    cliques += [[node] for node in set(range(count)).difference(*cliques)]
+    members = np.zeros((len(cliques), count), bool)
+    for row, clique in enumerate(sorted(map(sorted, cliques), key=lambda c: (-len(c), c))):
+        members[row, clique] = True
+    uses, chosen = np.zeros(count, int), []
+    while len(members):
+        taken, members = members[0], members[1:]
+        chosen.append(np.flatnonzero(taken).tolist())
+        uses += taken
+        retired = taken & (uses >= repeats)
+        if retired.any():
+            shrunk = members[:, retired].any(axis=1)
+            members = _without_subsets(members & ~retired, shrunk)
+    return chosen
+
+
+def _without_subsets(members: Array, shrunk: Array) -> Array:
+    """Drop empty cliques and those inside larger ones. Only one that just shrank can be either."""
+    sizes = members.sum(axis=1)
+    values = members.astype(np.float32)
+    dropped = sizes == 0
+    suspects = np.flatnonzero(shrunk)
+    for start in range(0, len(suspects), 512):
+        rows = suspects[start : start + 512]
+        inside = (values[rows] @ values.T == sizes[rows, None]) & (sizes > sizes[rows, None])
+        dropped[rows] |= inside.any(axis=1)
+    kept: Array = members[~dropped]
+    return kept
+
+
+def vote(found: Instances, weights: Array) -> Instances:
+    """Cluster masks from the largest down, and keep the pixels with enough weighted votes."""
+    patches = [found.patch(index).hard() for index in range(len(found))]
+    clusters = _clusters(found, patches)
+    united = [_united([patches[index] for index in c], weights[c]) for c in clusters]
+    merged = replace(
+        found[[cluster[0] for cluster in clusters]],
+        scores=np.array([found.scores[cluster].max() for cluster in clusters]),
+        labels=np.array([Counter(found.labels[c].tolist()).most_common(1)[0][0] for c in clusters]),
+    ).with_patches(united)
+    merged = merged[merged.boxes[:, 2] > merged.boxes[:, 0]]
+    return merged if found.masks is not None else replace(merged, masks=None)
+
+
+def _clusters(found: Instances, patches: list[Patch]) -> list[list[int]]:
+    sizes = [int(np.count_nonzero(patch.pixels)) for patch in patches]
+    near = networkx.empty_graph(len(found))
+    near.add_edges_from(np.column_stack(touching_pairs(found.extents)).tolist())
+    free = {index for index, size in enumerate(sizes) if size}
+    clusters = []
+    for largest in sorted(free, key=lambda index: (-sizes[index], index)):
+        if largest in free:
+            cluster = [largest] + [
+                other
+                for other in sorted(free.intersection(near[largest]))
+                if shared_pixels(patches[largest], patches[other]) > _MIN_INTERSECTION * sizes[other]
+            ]
+            free.difference_update(cluster)
+            clusters.append(cluster)
+    return clusters
+
+
+def _united(patches: list[Patch], weights: Array) -> Patch:
+    left, top, right, bottom = enclosing(np.array([patch.xyxy for patch in patches])).tolist()
+    total = np.zeros((bottom - top, right - left), np.int32)
+    for patch, weight in zip(patches, weights.tolist(), strict=True):
+        total[patch.region(left, top)] += weight * patch.pixels
+    return Patch(left, top, total > _MIN_VOTE * weights.sum())
