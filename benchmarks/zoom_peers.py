@@ -1,6 +1,6 @@
 """SAHI, supervision and Ultralytics, each as a function to time and one to read its result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,14 @@ class Contender:
     annotate: Callable
 
 
-def sahi(weights: Path, sides: list[int]) -> Iterator[Contender]:
+@dataclass(frozen=True)
+class Peer:
+    plain: Contender
+    merges: tuple[str, ...]
+    sliced: Callable[[int, str], Contender]
+
+
+def sahi(weights: Path) -> Peer:
     model = AutoDetectionModel.from_pretrained(
         "ultralytics", str(weights), confidence_threshold=MIN_SCORE, device="cpu", task="segment"
     )
@@ -42,23 +49,24 @@ def sahi(weights: Path, sides: list[int]) -> Iterator[Contender]:
             mask["counts"] = mask["counts"].decode()
             yield found.bbox.to_xyxy(), found.score.value, mask
 
-    yield Contender("SAHI", "unsliced", partial(get_prediction, detection_model=model), annotate)
-    for side in sides:
-        for merge, metric in [("NMS", "IOS"), ("GREEDYNMM", "IOS"), ("NMS", "IOU")]:
-            find = partial(
-                get_sliced_prediction,
-                detection_model=model,
-                slice_height=side,
-                slice_width=side,
-                postprocess_type=merge,
-                postprocess_match_metric=metric,
-                postprocess_class_agnostic=True,
-                verbose=0,
-            )
-            yield Contender("SAHI", f"{side} {merge} {metric}", find, annotate)
+    def sliced(side, merge):
+        find = partial(
+            get_sliced_prediction,
+            detection_model=model,
+            slice_height=side,
+            slice_width=side,
+            postprocess_type=merge.split()[0],
+            postprocess_match_metric=merge.split()[1],
+            postprocess_class_agnostic=True,
+            verbose=0,
+        )
+        return Contender("SAHI", f"{side} {merge}", find, annotate)
+
+    plain = Contender("SAHI", "unsliced", partial(get_prediction, detection_model=model), annotate)
+    return Peer(plain, ("NMS IOS", "GREEDYNMM IOS", "NMS IOU"), sliced)
 
 
-def supervision(weights: Path, sides: list[int]) -> Iterator[Contender]:
+def supervision(weights: Path) -> Peer:
     model = YOLO(weights, task="segment")
     options = {"conf": MIN_SCORE, "classes": _wanted(model), "verbose": False, "device": "cpu"}
 
@@ -72,18 +80,19 @@ def supervision(weights: Path, sides: list[int]) -> Iterator[Contender]:
         for place in range(len(found)):
             yield found.xyxy[place], found.confidence[place], encoded(np.asarray(found.mask[place]))
 
-    yield Contender("Ultralytics", "plain", detect, annotate)
-    for side in sides:
-        for merge in ["NON_MAX_SUPPRESSION", "NON_MAX_MERGE"]:
-            slicer = sv.InferenceSlicer(
-                detect,
-                slice_wh=side,
-                overlap_wh=side // 5,
-                overlap_filter=sv.OverlapFilter[merge],
-                overlap_metric=sv.OverlapMetric.IOS,
-                compact_masks=True,
-            )
-            yield Contender("supervision", f"{side} NM{merge[8]} IOS", slicer, annotate)
+    def sliced(side, merge):
+        slicer = sv.InferenceSlicer(
+            detect,
+            slice_wh=side,
+            overlap_wh=side // 5,
+            overlap_filter="non_max_merge" if merge.startswith("NMM") else "non_max_suppression",
+            overlap_metric=sv.OverlapMetric[merge.split()[1]],
+            compact_masks=True,
+        )
+        return Contender("supervision", f"{side} {merge}", slicer, annotate)
+
+    plain = Contender("Ultralytics", "plain", detect, annotate)
+    return Peer(plain, ("NMS IOS", "NMM IOS", "NMS IOU"), sliced)
 
 
 def _wanted(model: YOLO) -> list[int]:

@@ -12,7 +12,9 @@ _NOT_STATIC = {"If", "Loop", "Scan", "NonZero", "NonMaxSuppression", "RoiAlign",
 
 
 def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
-    barred = {node.op_type for node in model.graph.node if node.domain or node.op_type in _NOT_STATIC}
+    barred = {
+        node.op_type for node in model.graph.node if node.domain or node.op_type in _NOT_STATIC
+    }
     if barred:
         raise FoveateError(
             f"The network uses {', '.join(sorted(barred))}, which TensorRT cannot build with "

@@ -81,4 +81,6 @@ def draft(weights: Path, options: ExportOptions) -> Draft:
     network = from_tensorflow(weights)
     example = {INPUT_NAME: blank_image((32, 32))}
     graph = trace(Upscale(network), example, ["image_up"], (BATCH, "height", "width"))
-    return Draft(graph, Card(task="upscale", name="fsrcnn", scale=network.scale, source=weights.name))
+    return Draft(
+        graph, Card(task="upscale", name="fsrcnn", scale=network.scale, source=weights.name)
+    )

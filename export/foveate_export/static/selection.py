@@ -42,7 +42,9 @@ def overlapping(boxes: Tensor, max_iou: float) -> Tensor:
     # IoU > t, rearranged to need no division and few passes over the matrix.
     share = (x1 - x0) * (y1 - y0) * (max_iou / (1 + max_iou))
     order = torch.arange(int(boxes.shape[-2]), dtype=torch.float32)
-    return (shared(x0, x1) * shared(y0, y1) > share + flipped(share)) & (order[:, None] < order[None])
+    return (shared(x0, x1) * shared(y0, y1) > share + flipped(share)) & (
+        order[:, None] < order[None]
+    )
 
 
 def suppress(boxes: Tensor, scores: Tensor, max_iou: float, groups: Tensor | None = None) -> Tensor:

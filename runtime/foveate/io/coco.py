@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -14,6 +14,8 @@ import numpy as np
 from foveate.instances import Instances
 from foveate.io import rle
 from foveate.io.images import check_pixels
+from foveate.io.names import match_names
+from foveate.io.sources import Source, find_sources
 from foveate.io.text import read_text
 from foveate_engines.errors import FoveateError
 from foveate_engines.files import replacing
@@ -106,6 +108,23 @@ def annotations_of(found: Instances) -> Iterator[dict[str, Any]]:
             annotation["segmentation"] = rle.encode(patch, found.size_hw)
             annotation["area"] = int(np.count_nonzero(patch.pixels))
         yield annotation
+
+
+def dataset_of(results: Iterable[tuple[str, Instances]], class_names: tuple[str, ...]) -> Dataset:
+    """Results by file name as a data set in memory."""
+    photos, annotations = [], []
+    for name, found in results:
+        photos.append(Photo(name, name, found.size_hw[1], found.size_hw[0]))
+        annotations += [annotation | {"image_id": name} for annotation in annotations_of(found)]
+    categories = [Category(number, name) for number, name in enumerate(class_names, 1)]
+    return Dataset(photos, msgspec.convert(annotations, list[Annotation]), categories)
+
+
+def locate_photos(dataset: Dataset, inputs: Iterable[str | Path]) -> dict[str, Source]:
+    """The file of each of the data set's images that is among `inputs`, by its name there."""
+    sources = {source.name: source for source in find_sources(inputs)}
+    matches = match_names([photo.file_name for photo in dataset.images], sources)
+    return {name: sources[match] for name, match in matches.items()}
 
 
 class CocoWriter:

@@ -54,4 +54,6 @@ def draw_caption(canvas: Array, text: str, corner_xy: tuple[int, int], colour: C
     (width, height), base = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
     x, y = corner_xy[0], max(corner_xy[1], height + base)
     cv2.rectangle(canvas, (x, y - height - base), (x + width, y), colour, cv2.FILLED)
-    cv2.putText(canvas, text, (x, y - base), cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), 1, cv2.LINE_AA)
+    cv2.putText(
+        canvas, text, (x, y - base), cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), 1, cv2.LINE_AA
+    )

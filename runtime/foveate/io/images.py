@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from foveate_engines.engine import Array
 from foveate_engines.errors import FoveateError, first_line
@@ -19,7 +19,8 @@ MAX_PIXELS = 170_000_000
 MAX_FILE_BYTES = 2**30
 _HEIF_SUFFIXES = {".heic", ".heif"}
 IMAGE_SUFFIXES = _HEIF_SUFFIXES | {
-    f".{suffix}" for suffix in "avif bmp gif jfif jpe jpeg jpg mpo pgm png ppm tif tiff webp".split()
+    f".{suffix}"
+    for suffix in "avif bmp gif jfif jpe jpeg jpg mpo pgm png ppm tif tiff webp".split()
 }
 
 
@@ -48,7 +49,9 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
     except UnidentifiedImageError as error:
         raise FoveateError(f"{path} is not an image, or is damaged.") from error
     except Image.DecompressionBombError as error:
-        raise FoveateError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
+        raise FoveateError(
+            f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels."
+        ) from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise FoveateError(f"{path} cannot be read: {first_line(error)}") from error
 
@@ -58,6 +61,13 @@ def read_image(path: str | Path) -> Array:
     with opened_image(Path(path)) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return np.array(_as_rgb(image))
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """The height and width that `read_image` gives, from the header alone."""
+    with opened_image(path) as image:
+        sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return image.size if sideways and image.format != "TIFF" else (image.height, image.width)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -38,7 +38,9 @@ def match_names(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]
         if not found:
             del matches[name]
         elif taken.setdefault(found[0], name) != name:
-            raise FoveateError(f"'{found[0]}' could be '{taken[found[0]]}' or '{name}'. Give its folder.")
+            raise FoveateError(
+                f"'{found[0]}' could be '{taken[found[0]]}' or '{name}'. Give its folder."
+            )
         else:
             matches[name] = found[0]
     return matches

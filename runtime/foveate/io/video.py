@@ -69,7 +69,9 @@ def read_video(path: Path, name: str | None = None) -> Iterator[Frame]:
         promised = (stream.duration or 0) * (stream.time_base or step)
         short = packets < stream.frames and time + 3 * step < max(promised, 0) * Fraction(9, 10)
         if number < 0 or short:
-            raise FoveateError(f"{path} is cut short or damaged: it ends after {number + 1} frames.")
+            raise FoveateError(
+                f"{path} is cut short or damaged: it ends after {number + 1} frames."
+            )
 
 
 class WriteFrame(Protocol):
@@ -118,7 +120,9 @@ class _Sound:
         container = files.enter_context(av.open(str(source.absolute()), metadata_errors="replace"))
         for track in container.streams.audio[:1]:
             if track.codec_context.name in ("aac", "ac3", "mp3", "mp3float", "opus"):
-                self._packets = self._copied(container, track, output.add_stream_from_template(track))
+                self._packets = self._copied(
+                    container, track, output.add_stream_from_template(track)
+                )
             else:
                 self._packets = self._encoded(container, track, output.add_stream("aac", 48000))
 

@@ -77,7 +77,9 @@ def paired_photos(found: Dataset, truth: Dataset) -> list[tuple[Photo, Photo]]:
         raise FoveateError("The truth lists one file name twice.")
     matches = match_names([photo.file_name for photo in found.images], true_photos)
     if not matches:
-        examples = [data.images[0].file_name if data.images else "nothing" for data in (found, truth)]
+        examples = [
+            data.images[0].file_name if data.images else "nothing" for data in (found, truth)
+        ]
         raise FoveateError(
             f"No file name is in both: the results have '{examples[0]}', the truth '{examples[1]}'."
         )

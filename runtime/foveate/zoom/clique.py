@@ -127,7 +127,8 @@ def _clusters(found: Instances, patches: list[Patch]) -> list[list[int]]:
             cluster = [largest] + [
                 other
                 for other in sorted(free.intersection(near[largest]))
-                if shared_pixels(patches[largest], patches[other]) > _MIN_INTERSECTION * sizes[other]
+                if shared_pixels(patches[largest], patches[other])
+                > _MIN_INTERSECTION * sizes[other]
             ]
             free.difference_update(cluster)
             clusters.append(cluster)

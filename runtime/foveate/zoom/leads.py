@@ -73,7 +73,9 @@ def unseen(looks: Looks) -> Leads:
     """Faint leads spread over the frame, standing for small objects that nothing has shown yet."""
     points = centres(tiles(looks.size_hw, (_UNSEEN_CELL, _UNSEEN_CELL), 0))
     ones = np.ones(len(points))
-    return Leads.at(np.hstack([points, points]), _UNSEEN_PIXELS * ones, _UNSEEN_WEIGHT * ones, looks)
+    return Leads.at(
+        np.hstack([points, points]), _UNSEEN_PIXELS * ones, _UNSEEN_WEIGHT * ones, looks
+    )
 
 
 def choose_windows(leads: Leads, count: int, looks: Looks) -> Array:

@@ -31,7 +31,11 @@ def same_objects(looks: Looks, grids: Array | None) -> tuple[Array, Array, Array
     # A model outlines a fragment badly, so lying inside a whole object of its class is enough.
     shared = areas(intersections(found.boxes[first], found.boxes[second]))
     fragment = np.where(looks.cut[first], first, second)
-    part = alike & (looks.cut[first] != looks.cut[second]) & (shared >= _PART_SHARE * areas(found.boxes[fragment]))
+    part = (
+        alike
+        & (looks.cut[first] != looks.cut[second])
+        & (shared >= _PART_SHARE * areas(found.boxes[fragment]))
+    )
     close = (agreement >= needed) | part
     first, second, agreement = first[close], second[close], agreement[close]
     if grids is None or not len(first):
@@ -57,7 +61,9 @@ def _probe(grids: Array, extents: Array, index: Array, points: Array) -> Array:
     """Whether each mask covers the lattice of its xs and ys `[P,2,S]`, as bool `[P,S*S]`."""
     cells = np.array(grids.shape[:0:-1])[:, None]
     spans = sizes_wh(extents[index])[:, :, None]
-    at = np.clip(((points - extents[index, :2, None]) / spans * cells).astype(np.intp), 0, cells - 1)
+    at = np.clip(
+        ((points - extents[index, :2, None]) / spans * cells).astype(np.intp), 0, cells - 1
+    )
     rows = (index[:, None] * grids.shape[1] + at[:, 1]) * grids.shape[2]
     covered: Array = grids.reshape(-1)[rows[:, :, None] + at[:, 0, None, :]] > THRESHOLD
     return covered.reshape(len(index), _PROBES**2)

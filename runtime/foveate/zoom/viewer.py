@@ -87,7 +87,9 @@ class Viewer:
 def wanted_labels(labels: tuple[str, ...], classes: Iterable[str]) -> Array:
     """Bool for each label: whether `classes` names it, in any letter case."""
     known = [label.casefold() for label in labels]
-    asked = [name.strip().casefold() for name in ([classes] if isinstance(classes, str) else classes)]
+    asked = [
+        name.strip().casefold() for name in ([classes] if isinstance(classes, str) else classes)
+    ]
     if unknown := [name for name in asked if name not in known]:
         raise FoveateError(f"The model has no class '{unknown[0]}'. It has: {', '.join(labels)}")
     return np.isin(known, asked)

@@ -31,7 +31,9 @@ def starts(length: int, side: int, overlap: float) -> Array:
 def tiles(size_hw: tuple[int, int], window_hw: tuple[int, int], overlap: float) -> Array:
     """Windows that cover the frame, row by row."""
     height, width = min(window_hw[0], size_hw[0]), min(window_hw[1], size_hw[1])
-    lefts, tops = np.meshgrid(starts(size_hw[1], width, overlap), starts(size_hw[0], height, overlap))
+    lefts, tops = np.meshgrid(
+        starts(size_hw[1], width, overlap), starts(size_hw[0], height, overlap)
+    )
     return np.stack([lefts, tops, lefts + width, tops + height], axis=-1).reshape(-1, 4)
 
 

@@ -1,0 +1,64 @@
+"""Options that several commands share, and the parsing of what users type in them."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from foveate_cli.console import logger
+from foveate_engines.errors import FoveateError
+
+if TYPE_CHECKING:
+    from foveate_engines.engine import Engine
+
+BackendName = Literal["auto", "tensorrt", "cuda", "cpu"]
+MODEL_HELP = "An .onnx or .engine file, or a name from: foveate models."
+
+Backend = Annotated[BackendName, typer.Option(case_sensitive=False, help="What runs the model.")]
+Model = Annotated[str, typer.Option(help=MODEL_HELP)]
+ModelArgument = Annotated[str, typer.Argument(help=MODEL_HELP)]
+OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")]
+OutputFile = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+MinScore = Annotated[float, typer.Option(help="Drop what scores lower.")]
+Overlays = Annotated[bool, typer.Option(help="Draw the results on each input.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Cluster = Annotated[str | None, typer.Option(help="The address of a Ray cluster to run on.")]
+
+
+def names(text: str | None) -> tuple[str, ...] | None:
+    """`a, b` or `a;b` as names."""
+    if text is None:
+        return None
+    parts = tuple(filter(None, map(str.strip, re.split("[,;]", text))))
+    if not parts:
+        raise FoveateError(f"Expected names such as car,truck, got '{text}'.")
+    return parts
+
+
+def size_hw(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d{1,6})\s*(?:[xX\u00d7,*]\s*(\d{1,6}))?\s*", text)):
+        raise FoveateError(f"--size: expected HEIGHTxWIDTH, such as 480x640, got '{text}'")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def channels(text: str, flag: str) -> tuple[float, float, float]:
+    """One number, or one each for red, green and blue."""
+    try:
+        values = [float(value) for value in re.split(r"[,;\s]+", text.strip("[]() "))]
+        red, green, blue = values * 3 if len(values) == 1 else values
+    except ValueError as error:
+        raise FoveateError(f"{flag}: expected one number or three, got '{text}'") from error
+    return red, green, blue
+
+
+def open_model(model: str, backend: BackendName) -> "Engine":
+    """Load a file or a name, and say what runs it."""
+    from foveate_engines.load import load_engine
+    from foveate_export.resolve import resolve_model
+
+    engine = load_engine(resolve_model(model), backend)
+    logger.info(f"Running {engine.card.name} ({engine.card.precision}) on {engine.backend}")
+    return engine

@@ -1,0 +1,84 @@
+"""foveate train"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from foveate_cli import options
+from foveate_cli.console import logger, progress_bar
+from foveate_engines.errors import require_extra
+
+
+def train(
+    name: Annotated[Literal["maskrcnn", "mtp-rcnn", "fsrcnn"], Argument(case_sensitive=False)],
+    images: Annotated[Path, Option(exists=True, help="The folder of photos.")],
+    output: options.OutputFile,
+    truth: Annotated[
+        Path | None,
+        Option(exists=True, help="COCO JSON, a folder of YOLO-seg labels, or data.yaml."),
+    ] = None,
+    val_images: Annotated[
+        Path | None, Option(exists=True, help="By default a tenth is held out.")
+    ] = None,
+    val_truth: Annotated[Path | None, Option(exists=True)] = None,
+    backgrounds: Annotated[
+        list[Path] | None, Option(exists=True, help="Photos that hold no object. Repeatable.")
+    ] = None,
+    favour: Annotated[
+        str | None, Option(help="Show photos named like this glob 3 times as often.")
+    ] = None,
+    overhead: Annotated[bool, Option(help="Objects may appear at any rotation.")] = True,
+    backbone: Annotated[
+        Literal["slim", "resnet18", "resnet50", "resnet101"] | None,
+        Option(help="By default resnet50 with --init coco, else slim."),
+    ] = None,
+    init: Annotated[str, Option(help="imagenet, coco, potholes, none, or a file.")] = "imagenet",
+    fusion: Annotated[bool, Option(help="mtp-rcnn: non-local fusion in the pyramid.")] = True,
+    cascade: Annotated[bool, Option(help="mtp-rcnn: three mask stages.")] = True,
+    crop: Annotated[
+        int | None, Option(help="Side of training crops: 256 for slim, else 512.")
+    ] = None,
+    scale: Annotated[int, Option(help="fsrcnn: 2, 3 or 4.")] = 2,
+    epochs: int = 30,
+    samples: Annotated[int | None, Option(help="Crops an epoch; by default one a photo.")] = None,
+    batch: int = 8,
+    learning_rate: float = 5e-4,
+    seed: int = 0,
+) -> None:
+    """Train a network on your photos. The same command resumes a stopped run."""
+    require_extra("export", "torch", "torchvision", "onnx", "safetensors", "yaml")
+    from foveate_engines.embedded import EMBEDDED
+    from foveate_export.rcnn.design import Design
+    from foveate_export.training.fsrcnn import train_fsrcnn
+    from foveate_export.training.rcnn import train_rcnn
+    from foveate_export.training.settings import Data, Schedule
+
+    data = Data(
+        images=images,
+        truth=truth,
+        val_images=val_images,
+        val_truth=val_truth,
+        backgrounds=tuple(backgrounds or ()),
+        favour=favour,
+        overhead=overhead,
+    )
+    schedule = Schedule(
+        epochs=epochs, batch=batch, learning_rate=learning_rate, samples=samples, seed=seed
+    )
+    mtp = name == "mtp-rcnn"
+    design = Design(
+        backbone=backbone or ("resnet50" if init == "coco" else "slim"),
+        fusion=mtp and fusion,
+        cascade=mtp and cascade,
+        mask_iou=mtp,
+    )
+    with progress_bar("Training") as progress:
+        if name == "fsrcnn":
+            train_fsrcnn(data, output, schedule=schedule, scale=scale, progress=progress)
+        else:
+            start = EMBEDDED.get(init, init)
+            train_rcnn(
+                data, design, output, schedule=schedule, init=start, side=crop, progress=progress
+            )
+    logger.info(f"Wrote {output}. Next: foveate export {name} --weights {output} -o model.onnx")

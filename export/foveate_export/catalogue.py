@@ -1,0 +1,103 @@
+"""The networks that can be exported, and their published weights. It imports nothing heavy."""
+
+from dataclasses import dataclass
+
+from foveate_engines.card import Task
+from foveate_engines.errors import FoveateError
+
+
+@dataclass(frozen=True)
+class Download:
+    """A URL, or a file in a Hugging Face repository. `sha256` is as much of the hash as is known."""
+
+    file: str
+    repository: str = ""
+    sha256: str = ""
+
+    @property
+    def url(self) -> str:
+        if self.repository:
+            return f"https://huggingface.co/{self.repository}/resolve/main/{self.file}"
+        return self.file
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`network` names the module in `networks` that exports it."""
+
+    network: str
+    task: Task
+    summary: str
+    licence: str = "unknown"
+    download: Download | None = None
+
+
+def _torchvision(network: str, task: Task, summary: str, stem: str) -> Entry:
+    url = f"https://download.pytorch.org/models/{stem}.pth"
+    return Entry(network, task, summary, "BSD-3-Clause", Download(url, sha256=stem[-8:]))
+
+
+def _yolact(summary: str, variant: str) -> Entry:
+    file = f"{variant.replace('-', '_')}_54_800000.pth"
+    return Entry("yolact", "instances", summary, "MIT", Download(file, f"dbolya/{variant}"))
+
+
+def _selfie(summary: str, stem: str) -> Entry:
+    url = f"https://storage.googleapis.com/mediapipe-assets/{stem}.tflite"
+    return Entry("selfie", "foreground", summary, "Apache-2.0", Download(url))
+
+
+def _fsrcnn(scale: int) -> Entry:
+    url = f"https://raw.githubusercontent.com/Saafke/FSRCNN_Tensorflow/master/models/FSRCNN_x{scale}.pb"
+    return Entry("fsrcnn", "upscale", f"FSRCNN x{scale}", "Apache-2.0", Download(url))
+
+
+CATALOGUE = {
+    "maskrcnn": _torchvision(
+        "rcnn", "instances", "Mask R-CNN R50-FPN v2", "maskrcnn_resnet50_fpn_v2_coco-73cbd019"
+    ),
+    "maskrcnn-v1": _torchvision(
+        "rcnn", "instances", "Mask R-CNN R50-FPN", "maskrcnn_resnet50_fpn_coco-bf2d0c1e"
+    ),
+    "mtp-rcnn": Entry("rcnn", "instances", "MTP R-CNN, from foveate train"),
+    "yolact": _yolact("YOLACT++ R50", "yolact-plus-resnet50"),
+    "yolact-r101": _yolact("YOLACT++ R101", "yolact-plus-base"),
+    "yolact-v1": _yolact("YOLACT R50", "yolact-resnet50"),
+    "yolact-v1-r101": _yolact("YOLACT R101", "yolact-base"),
+    "yolo": Entry("yolo", "instances", "An ONNX file from Ultralytics"),
+    "detr": Entry(
+        "detr",
+        "instances",
+        "DETR R50, boxes only",
+        "Apache-2.0",
+        Download("model.safetensors", "facebook/detr-resnet-50"),
+    ),
+    "fcn": _torchvision("semantic", "foreground", "FCN R50", "fcn_resnet50_coco-1167a1af"),
+    "fcn-r101": _torchvision("semantic", "foreground", "FCN R101", "fcn_resnet101_coco-7ecb50ca"),
+    "deeplabv3": _torchvision(
+        "semantic", "foreground", "DeepLabv3 R50", "deeplabv3_resnet50_coco-cd0a2569"
+    ),
+    "deeplabv3-r101": _torchvision(
+        "semantic", "foreground", "DeepLabv3 R101", "deeplabv3_resnet101_coco-586e9e4e"
+    ),
+    "deeplabv3-mobilenet": _torchvision(
+        "semantic", "foreground", "DeepLabv3 MobileNetV3", "deeplabv3_mobilenet_v3_large-fc3c493d"
+    ),
+    "selfie": _selfie("MediaPipe selfie, square", "selfie_segmentation"),
+    "selfie-landscape": _selfie("MediaPipe selfie, landscape", "selfie_segmentation_landscape"),
+    "onnx": Entry("wrapped", "foreground", "Any other semantic segmenter in ONNX"),
+    "fsrcnn": _fsrcnn(2),
+    "fsrcnn-x3": _fsrcnn(3),
+    "fsrcnn-x4": _fsrcnn(4),
+}
+
+IMAGENET = {
+    depth: Download("model.safetensors", f"timm/{depth}.a1_in1k")
+    for depth in ("resnet18", "resnet50", "resnet101")
+}
+
+
+def entry_named(name: str) -> Entry:
+    if name.lower() not in CATALOGUE:
+        raise FoveateError(f"There is no network '{name}'. There are: {', '.join(CATALOGUE)}")
+    return CATALOGUE[name.lower()]

@@ -1,0 +1,1 @@
+"""Mask R-CNN and MTP R-CNN, on torchvision's parts."""

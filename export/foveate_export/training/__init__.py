@@ -1,0 +1,1 @@
+"""Training the R-CNNs and FSRCNN."""

@@ -1,0 +1,55 @@
+"""Fetching published weights from their makers, once."""
+
+import urllib.request
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import DownloadColumn, Progress
+
+from foveate_engines.errors import FoveateError, first_line
+from foveate_engines.files import cache_folder, replacing, sha256_of
+from foveate_export.catalogue import Download
+
+_TIMEOUT_S = 30
+
+
+def fetch(download: Download, flag: str = "--weights") -> Path:
+    """The file on this machine. `flag` is where a user who is offline can pass it."""
+    try:
+        return _from_hub(download) if download.repository else _from_url(download)
+    except Exception as error:  # the hub's client raises its HTTP library's own errors
+        raise FoveateError(
+            f"Could not download {download.url} ({first_line(error)[:80]}). "
+            f"Fetch it elsewhere, and pass the file with {flag}."
+        ) from error
+
+
+def _from_hub(download: Download) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(download.repository, download.file)
+    return Path(
+        cached if isinstance(cached, str) else hf_hub_download(download.repository, download.file)
+    )
+
+
+def _from_url(download: Download) -> Path:
+    path = cache_folder() / "weights" / download.file.rpartition("/")[2]
+    if path.exists():
+        return path
+    columns = *Progress.get_default_columns(), DownloadColumn()
+    with (
+        urllib.request.urlopen(download.url, timeout=_TIMEOUT_S) as response,
+        replacing(path) as partial,
+        Progress(*columns, console=Console(stderr=True), transient=True) as progress,
+    ):
+        size = int(response.headers.get("Content-Length") or 0)
+        task = progress.add_task(path.name, total=size or None)
+        with partial.open("wb") as file:
+            while block := response.read(1 << 18):
+                progress.advance(task, file.write(block))
+        if size not in (0, partial.stat().st_size) or not sha256_of(partial).startswith(
+            download.sha256
+        ):
+            raise FoveateError("the file arrived damaged")
+    return path
