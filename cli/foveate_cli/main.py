@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from foveate_cli import train
+from foveate_cli import bench, build, doctor, evaluate, export, models, segment, train, verify
 from foveate_cli.console import logger, start_logging
 from foveate_engines.errors import FoveateError, first_line
 
@@ -16,6 +16,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in [
+    segment.segment,
+    evaluate.eval_,
+    models.models,
+    export.export,
+    build.build,
+    verify.verify,
+    bench.bench,
+    doctor.doctor,
     train.train,
 ]:
     app.command(command.__name__.rstrip("_"))(command)

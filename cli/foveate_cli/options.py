@@ -1,15 +1,19 @@
 """Options that several commands share, and the parsing of what users type in them."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from foveate_cli.console import logger
-from foveate_engines.errors import FoveateError
+from foveate_engines.errors import FoveateError, require_extra
 
 if TYPE_CHECKING:
+    from foveate.jobs.segment import Refine as Refiner
+    from foveate.zoom.segmenter import Inspector
     from foveate_engines.engine import Engine
 
 BackendName = Literal["auto", "tensorrt", "cuda", "cpu"]
@@ -23,6 +27,14 @@ OutputFile = Annotated[Path, typer.Option("--output", "-o", help="The file to wr
 MinScore = Annotated[float, typer.Option(help="Drop what scores lower.")]
 Overlays = Annotated[bool, typer.Option(help="Draw the results on each input.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Inputs = Annotated[list[Path], typer.Argument(help="Photos, videos and folders of them.")]
+Zoom = Annotated[
+    Literal["adaptive", "clique", "grid", "off"],
+    typer.Option(case_sensitive=False, help="How to choose where to look closer."),
+]
+Refine = Annotated[
+    str, typer.Option(help="Refine masks: none, auto, vapor, crf, or a file from foveate tune.")
+]
 Cluster = Annotated[str | None, typer.Option(help="The address of a Ray cluster to run on.")]
 
 
@@ -62,3 +74,34 @@ def open_model(model: str, backend: BackendName) -> "Engine":
     engine = load_engine(resolve_model(model), backend)
     logger.info(f"Running {engine.card.name} ({engine.card.precision}) on {engine.backend}")
     return engine
+
+
+@contextmanager
+def open_segmenter(
+    model: str,
+    backend: BackendName,
+    cluster: str | None,
+    upscaler: str | None = None,
+    **options: Any,
+) -> Iterator["Inspector"]:
+    """A Segmenter here, or one on each worker of a cluster."""
+    from foveate.zoom.segmenter import Segmenter
+    from foveate_export.resolve import resolve_model
+
+    options |= {"backend": backend, "upscaler": resolve_model(upscaler) if upscaler else None}
+    if cluster is None:
+        yield Segmenter(open_model(model, backend), **options)
+        return
+    require_extra("cluster", "ray")
+    from foveate.cluster import cluster_segmenter
+
+    with cluster_segmenter(cluster, resolve_model(model), **options) as segmenter:
+        yield segmenter
+
+
+def refiner(choice: str) -> "Refiner | None":
+    if choice.lower() == "none":
+        return None
+    from foveate.refine.refiner import Refiner
+
+    return Refiner.named(choice)

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from foveate_cli import options
 from foveate_cli.console import logger, progress_bar
-from foveate_engines.errors import require_extra
 
 
 def train(
@@ -47,7 +46,9 @@ def train(
     seed: int = 0,
 ) -> None:
     """Train a network on your photos. The same command resumes a stopped run."""
-    require_extra("export", "torch", "torchvision", "onnx", "safetensors", "yaml")
+    from foveate_export.drafting import require_export_extra
+
+    require_export_extra()
     from foveate_engines.embedded import EMBEDDED
     from foveate_export.rcnn.design import Design
     from foveate_export.training.fsrcnn import train_fsrcnn

@@ -58,19 +58,22 @@ def decode_card(text: bytes, origin: Path) -> Card:
         raise FoveateError(f"{origin} has a damaged card ({error}). Export it again.") from error
 
 
-def read_card(path: Path) -> Card:
-    """Read the card of an ONNX file without loading its graph into a runtime."""
+def read_metadata(path: Path) -> dict[str, bytes]:
+    """The metadata of an ONNX file, without loading its graph into a runtime."""
     if path.stat().st_size > _MAX_ONNX_BYTES:
         raise FoveateError(f"{path} is over 2 GB, so it cannot be an ONNX file.")
     try:
-        entries = [fields_of(entry) for entry in fields_of(path.read_bytes())[_ONNX_METADATA_FIELD]]
-    except ValueError as error:
+        entries = map(fields_of, fields_of(path.read_bytes())[_ONNX_METADATA_FIELD])
+        return {b"".join(entry[1]).decode(): b"".join(entry[2]) for entry in entries}
+    except (ValueError, TypeError) as error:
         raise FoveateError(
             f"{path} is not an ONNX file, or is cut short. Make one with: foveate export"
         ) from error
-    for entry in entries:
-        if entry[1] == [METADATA_KEY.encode()] and entry[2]:
-            return decode_card(entry[2][0], path)
+
+
+def read_card(path: Path) -> Card:
+    if text := read_metadata(path).get(METADATA_KEY):
+        return decode_card(text, path)
     raise FoveateError(
         f"{path} has no foveate card. Wrap it first, for example: "
         f"foveate export yolo --weights {path} -o model.onnx"

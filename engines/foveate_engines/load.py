@@ -1,15 +1,50 @@
 """Choosing a backend for a model file."""
 
 from pathlib import Path
+from typing import get_args
 
+from foveate_engines.embedded import EMBEDDED
 from foveate_engines.engine import Backend, Engine
-from foveate_engines.errors import FoveateError
+from foveate_engines.errors import FoveateError, require_extra
 from foveate_engines.onnx_runtime import OnnxEngine, has_cuda
+from foveate_engines.trt import cuda, library
+from foveate_engines.trt.build import cached_engine
+from foveate_engines.trt.runner import TensorRTEngine
+
+PLAN_SUFFIXES = {".engine", ".plan", ".trt"}
+
+
+def is_plan(path: Path) -> bool:
+    return path.suffix.lower() in PLAN_SUFFIXES
+
+
+def default_backend() -> Backend:
+    if library.installed_name() and cuda.gpu_name():
+        return "tensorrt"
+    return "cuda" if has_cuda() else "cpu"
 
 
 def load_engine(model: str | Path, backend: Backend = "auto") -> Engine:
-    """Load an exported `.onnx` file."""
-    path = Path(model)
+    """Load an `.onnx` file, an `.engine` file or an embedded model such as `potholes`.
+
+    With TensorRT, an ONNX file is built on first use and cached. A GPU backend that fails is an
+    error: nothing falls back to the CPU.
+    """
+    path = EMBEDDED.get(str(model), Path(model))
+    if backend not in get_args(Backend):
+        raise FoveateError(f"backend: expected auto, tensorrt, cuda or cpu, got '{backend}'")
     if not path.is_file():
         raise FoveateError(f"{path}: no such model file. Make one with: foveate export")
-    return OnnxEngine(path, cuda=backend == "cuda" or (backend == "auto" and has_cuda()))
+    if is_plan(path):
+        if backend not in ("auto", "tensorrt"):
+            raise FoveateError(f"{path} runs on TensorRT only. For {backend}, pass the .onnx file.")
+        return TensorRTEngine(path)
+    backend = default_backend() if backend == "auto" else backend
+    if backend != "tensorrt":
+        return OnnxEngine(path, cuda=backend == "cuda")
+    require_extra("tensorrt", "cuda", "cuda.bindings")
+    if cuda.gpu_name() is None:
+        raise FoveateError(
+            "The tensorrt backend needs an NVIDIA GPU, and none was found. Run: foveate doctor"
+        )
+    return TensorRTEngine(cached_engine(path))

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,24 @@ from foveate_engines.errors import FoveateError, first_line
 
 _CUDA = "CUDAExecutionProvider"
 _CUDA_BATCH = 8
-_CPU_LANES = 2
 
 
 def has_cuda() -> bool:
     return _CUDA in onnxruntime.get_available_providers()
 
 
-def open_session(model: Path | bytes, *, cuda: bool = False) -> Any:
+def usable_cores() -> int:
+    """ONNX Runtime counts the machine's cores, not those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_session(model: Path | bytes, *, cuda: bool = False, threads: int = 0) -> Any:
     """Open any ONNX model, quietly."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Spinning threads would take the cores that decoding, writing and the other lane need.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if hasattr(os, "sched_getaffinity"):
-        # ONNX Runtime counts the machine's cores, not those that this process may use.
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.intra_op_num_threads = threads or usable_cores()
     session = onnxruntime.InferenceSession(
         model, options, providers=[_CUDA if cuda else "CPUExecutionProvider"]
     )
@@ -56,19 +59,28 @@ class OnnxEngine:
                 "ONNX Runtime could not start CUDA. Run foveate doctor, or pass --backend cpu."
             )
         self._names = [output.name for output in self._session.get_outputs()]
-        # On a CPU one image stays in cache where a batch does not, and a second image in flight
-        # fills the cores that the first leaves idle.
-        self._step = _CUDA_BATCH if cuda else 1
-        self._lanes = ThreadPoolExecutor(1 if cuda else _CPU_LANES)
+        self._path, self._cuda, self._cores = path, cuda, usable_cores()
+        self._lanes = ThreadPoolExecutor(self._cores)
 
     def run(self, images: Array) -> Outputs:
         check_batch(images.shape, images.dtype, self.card)
-        parts = [images[start : start + self._step] for start in range(0, len(images), self._step)]
-        return joined(list(self._lanes.map(self._run_part, parts)))
+        if self._cuda:
+            parts = np.split(images, range(_CUDA_BATCH, len(images), _CUDA_BATCH))
+            return joined([self._run_on(self._session, part) for part in parts])
+        # One image stays in a CPU's cache where a batch does not, and an image on each core beats
+        # all cores on each image. Only what is left over is shared among them.
+        singles, even = list(images[:, None]), len(images) // self._cores * self._cores
+        sessions = [self._one_core_session] * even if even else []
+        results = list(self._lanes.map(self._run_on, sessions, singles))
+        return joined(results + [self._run_on(self._session, image) for image in singles[even:]])
 
-    def _run_part(self, images: Array) -> Outputs:
+    @cached_property
+    def _one_core_session(self) -> Any:
+        return open_session(self._path, threads=1) if self._cores > 1 else self._session
+
+    def _run_on(self, session: Any, images: Array) -> Outputs:
         try:
-            values = self._session.run(None, {INPUT_NAME: np.ascontiguousarray(images)})
+            values = session.run(None, {INPUT_NAME: np.ascontiguousarray(images)})
         except Exception as error:
             raise FoveateError(
                 f"{self.card.name} failed on {self.backend}: {first_line(error)}"

@@ -1,18 +1,46 @@
 """What each network's module hands to the exporter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import onnx
+import torch
+from torch import Tensor
 
+from foveate.instances import Instances
+from foveate.masks import Patch, ragged
 from foveate_engines.card import Card
+from foveate_engines.engine import Array
 
 BOX_OUTPUTS = ("boxes", "scores", "labels")
 INSTANCE_OUTPUTS = (*BOX_OUTPUTS, "masks")
 
+Original = Callable[[Array], Instances | Array]
+"""The source network on one input image `[H,W,3]`, with none of the rewrites for TensorRT."""
+
 
 @dataclass(frozen=True)
 class Draft:
-    """An FP32 graph on the model contract, and its card."""
+    """A network ready to export. `graph` makes an FP32 graph on the model contract."""
 
-    graph: onnx.ModelProto
     card: Card
+    graph: Callable[[], onnx.ModelProto]
+    original: Original
+
+
+def eager(run: Callable[[Tensor], Instances | Tensor]) -> Original:
+    """An `Original` from a function of a uint8 batch of one."""
+
+    def original(image: Array) -> Instances | Array:
+        with torch.no_grad():
+            result = run(torch.tensor(image[None]))
+        return result if isinstance(result, Instances) else result[0].numpy()
+
+    return original
+
+
+def with_pixel_masks(found: Instances, patches: list[Patch]) -> Instances:
+    """The same boxes, with masks that are not bound to them."""
+    extents = torch.tensor([patch.xyxy for patch in patches]).reshape(-1, 4).numpy()
+    grids = ragged(patch.pixels for patch in patches)
+    return Instances(found.boxes, found.scores, found.labels, found.size_hw, (), grids, extents)

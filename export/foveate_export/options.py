@@ -35,6 +35,25 @@ class ExportOptions:
         if 0 in self.std:
             raise FoveateError("std: expected no zero")
 
+    def size(self, default_hw: tuple[int, int], multiple: int = 1) -> tuple[int, int]:
+        height, width = self.size_hw or default_hw
+        if height % multiple or width % multiple:
+            raise FoveateError(f"--size: expected multiples of {multiple}, got {height}x{width}")
+        return height, width
+
+    def foreground_class(self, count: int, known: tuple[str, ...]) -> tuple[int, str]:
+        """The channel and name of the class to keep: person, or the only one there is."""
+        names = self.class_names(count, known)
+        if self.foreground is None and count <= 2:
+            return count - 1, names[-1] if self.labels else "foreground"
+        asked = (self.foreground or "person").strip().casefold()
+        for channel, name in enumerate(names):
+            if asked in (str(channel), name.casefold()):
+                return channel, name
+        raise FoveateError(
+            f"--class: expected 0 to {count - 1} or one of {', '.join(names)}, got '{asked}'"
+        )
+
     def class_names(self, count: int, known: tuple[str, ...] = ()) -> tuple[str, ...]:
         """The user's names, else those that came with the weights, else numbers."""
         if self.labels is None:

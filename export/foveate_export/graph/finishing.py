@@ -1,11 +1,13 @@
-"""The last steps of every export: simplify, check against the contract, attach the card."""
+"""The last steps of every export: simplify, and check against the contract."""
 
-import msgspec
+import numpy as np
 import onnx
 import onnxslim
 
-from foveate_engines.card import METADATA_KEY, Card
-from foveate_engines.errors import FoveateError
+from foveate_engines.card import Card
+from foveate_engines.engine import INPUT_NAME
+from foveate_engines.errors import FoveateError, first_line
+from foveate_engines.onnx_runtime import open_session
 from foveate_export.graph.tracing import BATCH, IR_VERSION
 
 _NOT_STATIC = {"If", "Loop", "Scan", "NonZero", "NonMaxSuppression", "RoiAlign", "DeformConv"}
@@ -25,15 +27,24 @@ def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
     return slim
 
 
-def declare_outputs(model: onnx.ModelProto, shapes: dict[str, tuple[int | str, ...]]) -> None:
-    """Write each output's shape after the batch, which tracing leaves partly unknown."""
-    for value in model.graph.output:
+def declare_outputs(model: onnx.ModelProto, card: Card) -> None:
+    """Write the outputs' shapes, which tracing leaves partly unknown, and check the batch is free."""
+    del model.graph.value_info[:]
+    if card.task == "upscale":
+        shapes: list[tuple[int | str, ...]] = [("height_up", "width_up", 3)]
+    else:
+        try:
+            session = open_session(model.SerializeToString())
+            outputs = session.run(None, {INPUT_NAME: np.zeros((2, *card.size_hw, 3), np.uint8)})
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise FoveateError(
+                f"The network does not run on a batch of 2: {first_line(error)}"
+            ) from error
+        if any(len(values) != 2 for values in outputs):
+            raise FoveateError(
+                "The network has a batch of 1 built in. Export it with a dynamic batch."
+            )
+        shapes = [values.shape[1:] for values in outputs]
+    for value, shape in zip(model.graph.output, shapes, strict=True):
         kind = value.type.tensor_type.elem_type
-        value.CopyFrom(
-            onnx.helper.make_tensor_value_info(value.name, kind, [BATCH, *shapes[value.name]])
-        )
-
-
-def attach_card(model: onnx.ModelProto, card: Card) -> None:
-    model.producer_name, model.producer_version = "foveate", ""
-    onnx.helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(card).decode()})
+        value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, kind, [BATCH, *shape]))

@@ -1,6 +1,7 @@
 """Taking in an ONNX graph that another tool wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ import onnx
 import onnxslim
 import torch
 from onnx import compose, helper, numpy_helper, version_converter
-from torch import nn
+from torch import Tensor, nn
 
-from foveate_engines.engine import INPUT_NAME
+from foveate_engines.card import METADATA_KEY
 from foveate_engines.errors import FoveateError, first_line
-from foveate_export.graph.tracing import BATCH, IR_VERSION, OPSET, blank_image, trace
+from foveate_engines.onnx_runtime import open_session
+from foveate_export.graph.tracing import BATCH, IR_VERSION, OPSET, trace, trace_images
 
 
 def load_onnx(path: Path) -> onnx.ModelProto:
@@ -24,6 +26,41 @@ def load_onnx(path: Path) -> onnx.ModelProto:
     except Exception as error:  # protobuf's and the checker's share no base class
         raise FoveateError(f"{path} is not a valid ONNX file: {first_line(error)}") from error
     return model
+
+
+def load_source(path: Path) -> onnx.ModelProto:
+    """A graph that can be wrapped: it takes one float32 image, and is not wrapped yet."""
+    model = load_onnx(path)
+    if any(entry.key == METADATA_KEY for entry in model.metadata_props):
+        raise FoveateError(f"{path} is already exported. Pass it to --model as it is.")
+    inputs = graph_inputs(model)
+    shapes = [shape_of(value) for value in inputs]
+    if [len(shape) for shape in shapes] != [4] or inputs[
+        0
+    ].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
+        raise FoveateError(
+            f"{path} does not take one float32 image. Export it at full precision, and choose "
+            "--precision here."
+        )
+    if shapes[0][0] > 1:
+        raise FoveateError(
+            f"{path} has a fixed batch of {shapes[0][0]}. Export it with a batch of 1."
+        )
+    return model
+
+
+def runner(path: Path) -> Callable[[Tensor], list[Tensor]]:
+    """The file as it is, under ONNX Runtime, which loads it at the first call."""
+    session = cache(partial(open_session, path))
+
+    def run(pixels: Tensor) -> list[Tensor]:
+        try:
+            feed = {session().get_inputs()[0].name: pixels.contiguous().numpy()}
+            return [torch.from_numpy(values) for values in session().run(None, feed)]
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise FoveateError(f"{path} does not run: {first_line(error)}") from error
+
+    return run
 
 
 def shape_of(value: onnx.ValueInfoProto) -> list[int]:
@@ -99,7 +136,7 @@ def between(
     }
     links = [(value.name, raw) for value, raw in zip(network.graph.output, examples, strict=True)]
     free_batch(network)
-    head = trace(before, {INPUT_NAME: blank_image(size_hw)}, ["pixels"])
+    head = trace_images(before, size_hw, ["pixels"])
     head = compose.add_prefix(head, "before/", rename_inputs=False)
     tail = trace(after, examples, outputs)
     used = {value.name for value in tail.graph.input}

@@ -8,6 +8,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from foveate_engines.engine import INPUT_NAME
+
 OPSET = 17
 IR_VERSION = 8
 BATCH = "batch"
@@ -15,6 +17,13 @@ BATCH = "batch"
 
 def blank_image(size_hw: tuple[int, int]) -> Tensor:
     return torch.zeros((1, *size_hw, 3), dtype=torch.uint8)
+
+
+def trace_images(
+    module: nn.Module, size_hw: tuple[int, int], outputs: Sequence[str]
+) -> onnx.ModelProto:
+    """Trace a module that takes the contract's input."""
+    return trace(module, {INPUT_NAME: blank_image(size_hw)}, outputs)
 
 
 def trace(

@@ -11,9 +11,10 @@ from torch.nn import functional
 from foveate_engines.card import Card
 from foveate_engines.engine import INPUT_NAME
 from foveate_engines.errors import FoveateError
-from foveate_export.draft import Draft
+from foveate_export.draft import Draft, eager
 from foveate_export.graph.tracing import BATCH, blank_image, trace
 from foveate_export.options import ExportOptions
+from foveate_export.weights.checkpoints import load_state, read_checkpoint, tensor_named
 from foveate_export.weights.tensorflow import read_constants
 
 LUMA = (0.299, 0.587, 0.114)
@@ -77,10 +78,18 @@ def from_tensorflow(path: Path) -> Fsrcnn:
     return network
 
 
+def load_fsrcnn(path: Path) -> Fsrcnn:
+    """From a published `.pb` file, or from `foveate train fsrcnn`."""
+    if path.suffix.lower() == ".pb":
+        return from_tensorflow(path)
+    state = read_checkpoint(path)["state_dict"]
+    network = Fsrcnn(math.isqrt(len(tensor_named(state, "convolutions.7.bias", path, "FSRCNN"))))
+    load_state(network, state, path, "FSRCNN")
+    return network
+
+
 def draft(weights: Path, options: ExportOptions) -> Draft:
-    network = from_tensorflow(weights)
-    example = {INPUT_NAME: blank_image((32, 32))}
-    graph = trace(Upscale(network), example, ["image_up"], (BATCH, "height", "width"))
-    return Draft(
-        graph, Card(task="upscale", name="fsrcnn", scale=network.scale, source=weights.name)
-    )
+    upscale = Upscale(load_fsrcnn(weights))
+    example, axes = {INPUT_NAME: blank_image((32, 32))}, (BATCH, "height", "width")
+    card = Card(task="upscale", name="fsrcnn", scale=upscale.network.scale)
+    return Draft(card, lambda: trace(upscale, example, ["image_up"], axes), eager(upscale))

@@ -4,12 +4,24 @@ import ast
 from pathlib import Path
 
 import onnx
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import batched_nms, box_convert
 
-from foveate_engines.card import METADATA_KEY, Card
+from foveate.instances import Instances
+from foveate.masks import Patch
+from foveate_engines.card import Card
 from foveate_engines.errors import FoveateError
-from foveate_export.draft import BOX_OUTPUTS, INSTANCE_OUTPUTS, Draft
-from foveate_export.graph.foreign import between, frozen, graph_inputs, load_onnx, shape_of
+from foveate_export.draft import BOX_OUTPUTS, INSTANCE_OUTPUTS, Draft, eager, with_pixel_masks
+from foveate_export.graph.foreign import (
+    between,
+    frozen,
+    graph_inputs,
+    load_source,
+    runner,
+    shape_of,
+)
 from foveate_export.options import ExportOptions
 from foveate_export.static.boxes import clipped, corners
 from foveate_export.static.pixels import unit_range
@@ -54,12 +66,40 @@ class Decode(nn.Module):
         scores = suppress(boxes, scores, MAX_IOU, labels)
         return boxes, scores, labels, chosen[..., 4 + self.classes :]
 
+    def original(self, rows: Tensor, prototypes: Tensor | None = None) -> Instances:
+        """One image as Ultralytics decodes it: exact NMS, and masks at the input's size."""
+        boxes, scores, labels, coefficients = (
+            part[: self.options.detections] for part in self.survivors(rows)
+        )
+        boxes = clipped(boxes, self.size_hw)
+        found = Instances(boxes.numpy(), scores.numpy(), labels.numpy(), self.size_hw)
+        if prototypes is None:
+            return found
+        patches = []
+        for index, logits in enumerate(torch.tensordot(coefficients, prototypes, 1)):
+            full = functional.interpolate(logits[None, None], self.size_hw, mode="bilinear")[0, 0]
+            box = found.patch(index)
+            patches.append(Patch(box.left, box.top, full.numpy()[box.region()] > 0))
+        return with_pixel_masks(found, patches)
+
+    def survivors(self, rows: Tensor) -> list[Tensor]:
+        rows = rows.T[rows[4 : 4 + self.classes].amax(0) > SCORE_FLOOR]
+        boxes, (scores, labels) = (
+            box_convert(rows[:, :4], "cxcywh", "xyxy"),
+            rows[:, 4 : 4 + self.classes].max(1),
+        )
+        kept = batched_nms(boxes, scores, labels, MAX_IOU)
+        return [part[kept] for part in (boxes, scores, labels, rows[:, 4 + self.classes :])]
+
 
 class DecodeEndToEnd(Decode):
     """For YOLOv10 and YOLO26, whose rows `[B, N, 6 + P]` are finished detections."""
 
     def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return rows[..., :4], rows[..., 4], rows[..., 5], rows[..., 6:]
+
+    def survivors(self, rows: Tensor) -> list[Tensor]:
+        return list(self.candidates(rows[rows[:, 4].argsort(descending=True)]))
 
 
 def draft(weights: Path, options: ExportOptions) -> Draft:
@@ -68,13 +108,11 @@ def draft(weights: Path, options: ExportOptions) -> Draft:
             f"{weights} needs Ultralytics to load. Run: yolo export model={weights} format=onnx "
             "opset=17, and pass the .onnx file."
         )
-    source = load_onnx(weights)
+    source = load_source(weights)
     metadata = {entry.key: entry.value for entry in source.metadata_props}
-    if METADATA_KEY in metadata:
-        raise FoveateError(f"{weights} is already exported. Pass it to --model as it is.")
     if metadata.get("task", "detect") not in ("detect", "segment"):
         raise FoveateError(f"{weights} is a {metadata['task']} model; expected detect or segment.")
-    size_hw = _input_size(source, metadata, options, weights)
+    size_hw = _input_size(source, options, weights)
     network = frozen(source, (1, 3, *size_hw), weights)
     names = _names(metadata, weights)
     decode = _decoder(network, len(names or options.labels or ()), size_hw, options, weights)
@@ -84,10 +122,11 @@ def draft(weights: Path, options: ExportOptions) -> Draft:
         name="yolo",
         labels=options.class_names(decode.classes, names),
         size_hw=size_hw,
-        source=weights.name,
         licence=metadata.get("license", "unknown"),
     )
-    return Draft(between(unit_range(), network, decode, size_hw, outputs), card)
+    feed, run = unit_range(), runner(weights)
+    original = eager(lambda image: decode.original(*(values[0] for values in run(feed(image)))))
+    return Draft(card, lambda: between(feed, network, decode, size_hw, outputs), original)
 
 
 def _names(metadata: dict[str, str], weights: Path) -> tuple[str, ...]:
@@ -98,23 +137,12 @@ def _names(metadata: dict[str, str], weights: Path) -> tuple[str, ...]:
         raise FoveateError(f"{weights} has unreadable class names in its metadata.") from error
 
 
-def _input_size(
-    source: onnx.ModelProto, metadata: dict[str, str], options: ExportOptions, weights: Path
-) -> tuple[int, int]:
-    image = graph_inputs(source)[0]
-    shape = shape_of(image)
-    if image.type.tensor_type.elem_type != onnx.TensorProto.FLOAT or shape[1:-2] != [3]:
-        raise FoveateError(
-            f"{weights} does not take float32 [B, 3, H, W]. Export it from Ultralytics at full "
-            "precision, and choose --precision here."
-        )
-    if shape[0] > 1:
-        raise FoveateError(f"{weights} has a fixed batch of {shape[0]}. Export it with batch=1.")
+def _input_size(source: onnx.ModelProto, options: ExportOptions, weights: Path) -> tuple[int, int]:
+    shape = shape_of(graph_inputs(source)[0])
+    if shape[1] != 3:
+        raise FoveateError(f"{weights} takes {shape}; expected [B, 3, H, W].")
     if 0 in shape[2:]:
-        height, width = options.size_hw or ast.literal_eval(metadata.get("imgsz", "[640, 640]"))
-        if height % 32 or width % 32:
-            raise FoveateError(f"--size: YOLO needs multiples of 32, got {height}x{width}")
-        return height, width
+        return options.size((640, 640), multiple=32)
     if options.size_hw not in (None, (shape[2], shape[3])):
         raise FoveateError(
             f"{weights} is fixed at {shape[2]}x{shape[3]}. For another --size, export it from "

@@ -10,6 +10,7 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
 
 from foveate_engines.files import sha256_of
 from foveate_export.catalogue import CATALOGUE
+from foveate_export.labels import COCO_BY_ID
 from foveate_export.rcnn.design import Design
 from foveate_export.rcnn.masks import MaskBranch
 from foveate_export.rcnn.model import Rcnn, build_rcnn
@@ -57,5 +58,4 @@ def _from_torchvision(state: State, path: Path) -> Loaded:
                 module.running_var -= module.eps  # type: ignore[operator]
     masks = MaskBranch([nn.Sequential(heads.mask_head, heads.mask_predictor)])
     heads.mask_head = heads.mask_predictor = heads.mask_roi_pool = None
-    coco = tuple(detection.MaskRCNN_ResNet50_FPN_Weights.DEFAULT.meta["categories"][1:])
-    return Loaded(Rcnn(source, masks).eval(), "maskrcnn", classes - 1, coco, _DEFAULT_SIZE)
+    return Loaded(Rcnn(source, masks).eval(), "maskrcnn", classes - 1, COCO_BY_ID, _DEFAULT_SIZE)

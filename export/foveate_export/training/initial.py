@@ -33,7 +33,7 @@ def initialise(model: Rcnn, design: Design, init: str | Path) -> bool:
         "imagenet": IMAGENET["resnet18" if design.slim else design.backbone],
         "coco": CATALOGUE["maskrcnn-v1"].download,
     }.get(str(init))
-    path = fetch(published, "--init") if published else Path(init)
+    path = fetch(published, "foveate train --init") if published else Path(init)
     exported = path.suffix.lower() == ".onnx"
     state = _from_export(path, model) if exported else read_checkpoint(path)["state_dict"]
     if "conv1.weight" in state:

@@ -13,14 +13,14 @@ from foveate_export.catalogue import Download
 _TIMEOUT_S = 30
 
 
-def fetch(download: Download, flag: str = "--weights") -> Path:
+def fetch(download: Download, flag: str) -> Path:
     """The file on this machine. `flag` is where a user who is offline can pass it."""
     try:
         return _from_hub(download) if download.repository else _from_url(download)
     except Exception as error:  # the hub's client raises its HTTP library's own errors
         raise FoveateError(
             f"Could not download {download.url} ({first_line(error)[:80]}). "
-            f"Fetch it elsewhere, and pass the file with {flag}."
+            f"Fetch it elsewhere, and pass the file to {flag}."
         ) from error
 
 

@@ -15,7 +15,7 @@ from foveate_engines.engine import Array
 
 _SWEEP_ZOOM = 0.9
 _SWEEP_OVERLAP = 0.08
-_MIN_BUDGET = 8
+_MIN_BUDGET = 10
 _ROUNDS = 3
 
 
@@ -23,7 +23,7 @@ _ROUNDS = 3
 class Adaptive:
     """Spends at most `windows` looks after the first.
 
-    The default is 8, or on a large frame a third more than it takes to sweep it.
+    The default is 10, or on a large frame a third more than it takes to sweep it.
     """
 
     windows: int | None = None

@@ -12,7 +12,7 @@ from foveate_engines.engine import Array
 # Past the last, a photo has no more detail to give and accuracy falls.
 ZOOMS = (0.65, 0.9, 1.3, 1.7, 2.1, 2.6)
 _MIN_GAIN = 0.3
-_SECOND_OPINION = 0.8
+_SECOND_OPINION = 3.0
 _PLACE_OVERLAP = 0.85  # between the places that are tried for a window
 _CONTEXT_PIXELS = 4.0
 _UNSEEN_PIXELS = 20.0
@@ -65,7 +65,8 @@ def detected(looks: Looks) -> Leads:
     # A window that ran out of slots has dropped objects, so it counts for little.
     trust = np.where(looks.full, 0.25, 1.0)
     seen = (looks.shows * worth(looks.sizes[:, None] * looks.zooms) * trust).max(axis=1)
-    doubt = _SECOND_OPINION * np.maximum(1 - 2 * scores, 0)
+    # An object of few pixels never gets clear, however close: only more looks can settle it.
+    doubt = _SECOND_OPINION * np.maximum(1 - 2 * scores, 0) * (1 - worth(looks.sizes)) ** 5
     return Leads(looks.found.boxes, looks.sizes, weights, seen, doubt, _tried(looks.shows, looks))
 
 

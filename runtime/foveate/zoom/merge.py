@@ -13,7 +13,7 @@ from foveate_engines.engine import Array
 
 _FRAGMENT_SAY = 0.1
 _MAX_DOUBT = 0.5
-_MAX_SUPPORT = 0.8
+_SUPPORTED_SCORE = 0.8  # agreement between weak looks never outranks one that is sure
 
 
 def merge(looks: Looks, min_score: float) -> Instances:
@@ -64,9 +64,9 @@ def _scores(looks: Looks, heads: Array, group: Array) -> Array:
     mean = (say * votes).sum(axis=1) / say.sum(axis=1)
     ranked = np.sort(votes, axis=1)
     best, support = ranked[:, -1], 1 - np.prod(1 - ranked[:, :-1], axis=1)
-    doubt = _MAX_DOUBT * quality[:, 0]
+    doubt = _MAX_DOUBT * quality[:, 0] ** 2
     doubted = best + doubt * (mean - best)
-    scores: Array = doubted + (1 - doubted) * support * (_MAX_SUPPORT - doubt)
+    scores: Array = doubted + support * np.maximum(_SUPPORTED_SCORE - doubted, 0)
     return scores
 
 

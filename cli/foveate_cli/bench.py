@@ -1,0 +1,41 @@
+"""foveate bench"""
+
+from dataclasses import astuple
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from foveate_cli import options
+from foveate_cli.console import print_json, print_table
+
+
+def bench(
+    model: options.ModelArgument,
+    images: Annotated[
+        Path | None, Option(exists=True, help="Photos to run on; noise by default.")
+    ] = None,
+    zoom: options.Zoom = "off",
+    batch: Annotated[int, Option(min=1, max=256, help="Above 1, time plain batches.")] = 1,
+    runs: Annotated[int, Option(min=1)] = 50,
+    backend: options.Backend = "auto",
+    as_json: options.AsJson = False,
+) -> None:
+    """Time a model, stage by stage."""
+    from foveate.profiling import profile_model
+    from foveate_export.samples import photos_in
+
+    photos = list(photos_in(images, 8)) if images else []
+    profile = profile_model(
+        lambda: options.open_model(model, backend), photos, runs=runs, zoom=zoom, batch=batch
+    )
+    if as_json:
+        print_json(profile)
+        return
+    print_table(["stage", "p50 ms", "p99 ms", "added MB"], map(astuple, profile.stages))
+    gpu = (
+        ""
+        if profile.gpu_memory_mb is None
+        else f"; {profile.gpu_memory_mb:.0f} MB in use on the GPU"
+    )
+    print(f"Peak memory {profile.peak_memory_mb:.0f} MB{gpu}")

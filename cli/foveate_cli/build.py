@@ -1,0 +1,29 @@
+"""foveate build"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from foveate_cli import options
+from foveate_cli.console import logger, progress_bar
+
+
+def build(
+    model: options.ModelArgument,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default MODEL.engine.")
+    ] = None,
+    max_batch: Annotated[int, Option(help="The largest batch; larger ones are split.")] = 8,
+    workspace: Annotated[int, Option(help="Megabytes that a layer may use as scratch.")] = 1024,
+) -> None:
+    """Build a TensorRT engine for this machine."""
+    from foveate_engines.trt.build import build_engine
+    from foveate_engines.trt.record import BuildOptions
+    from foveate_export.resolve import resolve_model
+
+    source, output = resolve_model(model), output or Path(model).with_suffix(".engine")
+    with progress_bar("Building") as progress:
+        chosen = BuildOptions(max_batch=max_batch, workspace_mb=workspace)
+        record = build_engine(source, output, chosen, progress)
+    logger.info(f"Wrote {output} with TensorRT {record.tensorrt} for {record.gpu or 'RTX cards'}")

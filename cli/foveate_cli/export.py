@@ -1,0 +1,81 @@
+"""foveate export"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from foveate_cli import options
+from foveate_cli.console import logger
+
+
+def export(
+    name: Annotated[str, Argument(help="A network from: foveate models.")],
+    output: options.OutputFile,
+    weights: Annotated[
+        Path | None, Option(help="By default the published ones are downloaded.")
+    ] = None,
+    size: Annotated[str | None, Option(help="The input's HEIGHTxWIDTH.")] = None,
+    labels: Annotated[
+        str | None, Option(help="Class names in order, less the background: a,b.")
+    ] = None,
+    precision: Annotated[Literal["fp32", "fp16", "int8"], Option(case_sensitive=False)] = "fp32",
+    images: Annotated[
+        Path | None, Option(exists=True, help="Photos to verify on, and to calibrate INT8.")
+    ] = None,
+    detections: Annotated[int, Option(help="The most instances in one window.")] = 100,
+    proposals: Annotated[int, Option(help="R-CNNs: regions passed to the box head.")] = 1000,
+    mask_size: Annotated[int, Option(help="YOLO, YOLACT: the side of each mask's grid.")] = 56,
+    task: Annotated[
+        Literal["foreground"], Option(help="onnx: what the network does.")
+    ] = "foreground",
+    foreground: Annotated[
+        str | None, Option("--class", help="The class to mask, by name or number.")
+    ] = None,
+    mean: Annotated[
+        str, Option(help="onnx: subtracted from 0..255 pixels; one number or R,G,B.")
+    ] = "0",
+    std: Annotated[str, Option(help="onnx: pixels are then divided by this.")] = "255",
+    resize: Annotated[
+        Literal["letterbox", "stretch"] | None, Option(help="How images fit the input.")
+    ] = None,
+    licence: Annotated[str | None, Option(help="The weights' licence, for the card.")] = None,
+    verify: Annotated[bool, Option(help="Compare the export with its source.")] = True,
+) -> None:
+    """Turn a network into one plugin-free ONNX file."""
+    from foveate_export.catalogue import entry_named
+    from foveate_export.drafting import require_export_extra
+    from foveate_export.options import ExportOptions
+
+    entry_named(name)
+    chosen = ExportOptions(
+        size_hw=options.size_hw(size),
+        labels=options.names(labels),
+        detections=detections,
+        proposals=proposals,
+        mask_size=mask_size,
+        foreground=foreground,
+        mean=options.channels(mean, "--mean"),
+        std=options.channels(std, "--std"),
+        resize=resize,
+    )
+    require_export_extra()
+    from foveate_export.exporter import VerificationError, export_model
+
+    try:
+        comparison = export_model(
+            name,
+            output,
+            weights=weights,
+            options=chosen,
+            precision=precision,
+            images=images,
+            licence=licence,
+            verify=verify,
+        )
+    except VerificationError as error:
+        logger.error(str(error))
+        raise Exit(1) from error
+    if comparison:
+        logger.info(str(comparison))
+    logger.info(f"Wrote {output}")

@@ -1,0 +1,50 @@
+"""Whichever TensorRT is installed."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from foveate_engines.errors import FoveateError, first_line
+
+
+def installed_name() -> str | None:
+    return next(filter(find_spec, ["tensorrt", "tensorrt_rtx"]), None)
+
+
+def tensorrt() -> Any:
+    name = installed_name()
+    if name is None:
+        raise FoveateError("TensorRT is not installed. To see how to get it, run: foveate doctor")
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise FoveateError(
+            f"TensorRT does not load ({first_line(error)}). Run: foveate doctor"
+        ) from error
+
+
+def version() -> str:
+    """Such as `10.3.0` or `RTX 1.7.1`."""
+    trt = tensorrt()
+    return ("RTX " if trt.__name__ == "tensorrt_rtx" else "") + str(trt.__version__)
+
+
+def error_log() -> Any:
+    """A TensorRT logger that prints nothing. Its `cause()` is the first error that it was told."""
+    trt = tensorrt()
+
+    class ErrorLog(trt.ILogger):  # type: ignore[misc, name-defined]
+        def __init__(self) -> None:
+            trt.ILogger.__init__(self)
+            self.errors: list[str] = []
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.Severity.ERROR) and len(self.errors) < 20:
+                self.errors.append(" ".join(message.split())[:300])
+
+        def cause(self) -> str:
+            # TensorRT-RTX builds without a driver, and complains of it all the same.
+            real = [error for error in self.errors if "driver" not in error.lower()]
+            return next(iter(real + self.errors), "TensorRT gave no reason")
+
+    return ErrorLog()

@@ -1,0 +1,107 @@
+"""`foveate export`: from weights to one verified ONNX file."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import onnx
+
+from foveate_engines.card import METADATA_KEY, Card, Precision
+from foveate_engines.errors import FoveateError
+from foveate_engines.files import check_output, replacing, sha256_of
+from foveate_engines.onnx_runtime import OnnxEngine
+from foveate_export import provenance
+from foveate_export.catalogue import entry_named
+from foveate_export.comparison import Comparison, compare
+from foveate_export.drafting import draft_network
+from foveate_export.graph.finishing import declare_outputs, simplified
+from foveate_export.graph.half import to_half
+from foveate_export.graph.int8 import to_int8
+from foveate_export.options import ExportOptions
+from foveate_export.samples import as_input, photos_in
+from foveate_export.verify import results_of, sample_inputs
+from foveate_export.weights.downloads import fetch
+
+_CALIBRATION_PHOTOS = 64
+
+
+class VerificationError(FoveateError):
+    """An export gave other results than its source."""
+
+
+def export_model(
+    name: str,
+    output: Path,
+    *,
+    weights: Path | None = None,
+    options: ExportOptions | None = None,
+    precision: Precision = "fp32",
+    images: Path | None = None,
+    licence: str | None = None,
+    verify: bool = True,
+) -> Comparison | None:
+    """Export a catalogue entry, from `weights` or the published ones.
+
+    `images` are verified on, and calibrate INT8. A model that fails is written under another
+    name, so that it replaces nothing.
+    """
+    entry, options = entry_named(name), options or ExportOptions()
+    check_output(output, [weights])
+    if precision == "int8" and images is None:
+        raise FoveateError(
+            "INT8 is calibrated on your photos. Pass a folder of them with --images."
+        )
+    origin = {"source": weights.name} if weights else {}
+    if weights is None:
+        if entry.download is None:
+            raise FoveateError(f"{name} has no published weights. Pass yours with --weights.")
+        weights = fetch(entry.download, f"foveate export {name} --weights")
+        origin = {"source": entry.download.url, "licence": entry.licence}
+    draft = draft_network(name, weights, options)
+    origin |= {"licence": licence} if licence else {}
+    card = msgspec.structs.replace(
+        draft.card, precision=precision, resize=options.resize or draft.card.resize, **origin
+    )
+    inputs = sample_inputs(card, images) if verify else []
+    graph = _in_precision(simplified(draft.graph()), card, images)
+    declare_outputs(graph, card)
+    _describe(graph, card, name, options, weights)
+    with replacing(output) as partial:
+        partial.write_bytes(graph.SerializeToString())
+        if not verify:
+            return None
+        pairs = zip(
+            map(draft.original, inputs), results_of(OnnxEngine(partial), inputs), strict=True
+        )
+        comparison = compare("Source and ONNX", pairs, card)
+        if comparison.verdict == "differs":
+            kept = partial.replace(output.with_suffix(".unverified.onnx"))
+            raise VerificationError(f"{comparison}. The model is in {kept}.")
+        return comparison
+
+
+def _in_precision(graph: onnx.ModelProto, card: Card, images: Path | None) -> onnx.ModelProto:
+    if card.precision == "int8" and images:
+        photos = photos_in(images, _CALIBRATION_PHOTOS)
+        graph = to_int8(graph, (as_input(photo, card) for photo in photos))
+    return graph if card.precision == "fp32" else to_half(graph)
+
+
+def _describe(
+    graph: onnx.ModelProto, card: Card, name: str, options: ExportOptions, weights: Path
+) -> None:
+    weights_sha256 = sha256_of(weights)
+    record = provenance.Provenance(
+        name,
+        options,
+        weights.name,
+        weights_sha256,
+        provenance.graph_sha256(graph.SerializeToString()),
+    )
+    entries = {METADATA_KEY: card, provenance.METADATA_KEY: record}
+    graph.producer_name, graph.producer_version = "foveate", ""
+    onnx.helper.set_model_props(
+        graph, {key: msgspec.json.encode(v).decode() for key, v in entries.items()}
+    )
+    with suppress(OSError):  # a read-only cache only means that verify asks for --weights
+        provenance.remember_weights(weights, weights_sha256)

@@ -1,0 +1,54 @@
+"""How a model was exported, kept in its metadata so that `verify` can check it later."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from foveate_engines.card import read_metadata
+from foveate_engines.errors import FoveateError
+from foveate_engines.files import cache_folder, sha256_of, write_atomically
+from foveate_engines.protobuf import fields_of
+from foveate_export.options import ExportOptions
+
+METADATA_KEY = "foveate.export"
+_ONNX_GRAPH_FIELD = 7
+
+
+class Provenance(msgspec.Struct, frozen=True):
+    network: str
+    options: ExportOptions
+    weights_name: str
+    weights_sha256: str
+    graph_sha256: str
+
+
+def read_provenance(model: Path) -> Provenance | None:
+    text = read_metadata(model).get(METADATA_KEY)
+    try:
+        return msgspec.json.decode(text, type=Provenance) if text else None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise FoveateError(f"{model} has damaged metadata. Export it again.") from error
+
+
+def graph_sha256(model: bytes) -> str:
+    return hashlib.sha256(b"".join(fields_of(model)[_ONNX_GRAPH_FIELD])).hexdigest()
+
+
+def _note(sha256: str) -> Path:
+    return cache_folder() / "sources" / hashlib.sha256(sha256.encode()).hexdigest()[:24]
+
+
+def remember_weights(weights: Path, sha256: str) -> None:
+    """Note where weights lie. The note stays on this machine: a model holds no path."""
+    write_atomically(_note(sha256), bytes(weights.absolute()))
+
+
+def find_weights(provenance: Provenance, model: Path) -> Path | None:
+    """The source weights, if they are beside the model or still where they were at export."""
+    note = _note(provenance.weights_sha256)
+    places = [model.parent / Path(provenance.weights_name).name]
+    places += [Path(note.read_text(errors="surrogateescape"))] if note.exists() else []
+    return next(
+        (p for p in places if p.is_file() and sha256_of(p) == provenance.weights_sha256), None
+    )
