@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from foveate_cli import bench, build, doctor, evaluate, export, models, segment, train, verify
+from foveate_cli import (
+    bench,
+    build,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    models,
+    refine,
+    segment,
+    survey,
+    train,
+    tune,
+    verify,
+)
 from foveate_cli.console import logger, start_logging
 from foveate_engines.errors import FoveateError, first_line
 
@@ -16,8 +30,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in [
+    demo.demo,
     segment.segment,
+    survey.survey,
     evaluate.eval_,
+    refine.refine,
+    tune.tune,
     models.models,
     export.export,
     build.build,

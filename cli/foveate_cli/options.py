@@ -12,7 +12,7 @@ from foveate_cli.console import logger
 from foveate_engines.errors import FoveateError, require_extra
 
 if TYPE_CHECKING:
-    from foveate.jobs.segment import Refine as Refiner
+    from foveate.refine.refiner import Refiner
     from foveate.zoom.segmenter import Inspector
     from foveate_engines.engine import Engine
 
@@ -25,9 +25,12 @@ ModelArgument = Annotated[str, typer.Argument(help=MODEL_HELP)]
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")]
 OutputFile = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 MinScore = Annotated[float, typer.Option(help="Drop what scores lower.")]
+Classes = Annotated[str | None, typer.Option(help="Keep only these: car,truck.")]
 Overlays = Annotated[bool, typer.Option(help="Draw the results on each input.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Inputs = Annotated[list[Path], typer.Argument(help="Photos, videos and folders of them.")]
+Photos = Annotated[list[Path], typer.Argument(help="Photos and folders of them.")]
+Masks = Annotated[Path, typer.Option(exists=True, help="The masks that were found, as COCO JSON.")]
 Zoom = Annotated[
     Literal["adaptive", "clique", "grid", "off"],
     typer.Option(case_sensitive=False, help="How to choose where to look closer."),

@@ -20,7 +20,7 @@ def segment(
         Option(help="A model that enlarges windows, or none. Default: fsrcnn for clique."),
     ] = None,
     min_score: options.MinScore = 0.25,
-    classes: Annotated[str | None, Option(help="Keep only these: car,truck.")] = None,
+    classes: options.Classes = None,
     refine: options.Refine = "none",
     overlays: options.Overlays = True,
     reach: Annotated[
@@ -51,6 +51,6 @@ def segment(
         progress_bar("Segmenting") as progress,
     ):
         tally = segment_files(
-            segmenter, inputs, output, overlays=overlays, refine=refiner, progress=progress
+            segmenter, inputs, output, overlays=overlays, refiner=refiner, progress=progress
         )
     finish(f"{tally.instances} instances in {tally.frames} images, in {output}", tally.failures)

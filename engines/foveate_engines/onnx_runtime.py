@@ -12,6 +12,7 @@ import onnxruntime
 from foveate_engines.card import read_card
 from foveate_engines.engine import INPUT_NAME, Array, Outputs, check_batch, checked_outputs, joined
 from foveate_engines.errors import FoveateError, first_line
+from foveate_engines.files import sha256_of
 
 _CUDA = "CUDAExecutionProvider"
 _CUDA_BATCH = 8
@@ -73,6 +74,10 @@ class OnnxEngine:
         sessions = [self._one_core_session] * even if even else []
         results = list(self._lanes.map(self._run_on, sessions, singles))
         return joined(results + [self._run_on(self._session, image) for image in singles[even:]])
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256_of(self._path)
 
     @cached_property
     def _one_core_session(self) -> Any:

@@ -47,13 +47,26 @@ class Comparison:
         return f"{self.title}: {self.verdict}{why}" + (f" ({figures})" if figures else "")
 
 
-def compare(title: str, pairs: Iterable[tuple[Any, Any]], card: Card) -> Comparison:
+def compare(
+    title: str, inputs: Iterable[Array], first: Iterable[Any], second: Iterable[Any], card: Card
+) -> Comparison:
     """Compare each image's two results: `Instances`, masks or pictures, by the card's task."""
+    pairs = (
+        (_placeless(one), _placeless(other))
+        if card.task == "instances" and np.ptp(image) == 0
+        else (one, other)
+        for image, one, other in zip(inputs, first, second, strict=True)
+    )
     judge = {"instances": _instances, "foreground": _foregrounds, "upscale": _pictures}[card.task]
     passed, figures = judge(pairs, TOLERANCES[card.precision])
     return Comparison(
         title, "proves nothing" if passed is None else "same" if passed else "differs", figures
     )
+
+
+def _placeless(found: Instances) -> Instances:
+    """On a frame of one colour many places tie exactly, so only classes and scores can agree."""
+    return Instances(np.zeros_like(found.boxes), found.scores, found.labels, found.size_hw)
 
 
 def _instances(
@@ -68,8 +81,9 @@ def _instances(
             total += len(set(np.flatnonzero(found.scores >= limits.min_score).tolist()) - matched)
         for one, other in matches:
             errors.append(abs(float(first.scores[one] - second.scores[other])))
-            overlaps.append(mask_iou(first.patch(one).hard(), second.patch(other).hard()))
-    if not total + len(errors):
+            if first.boxes[one].any():
+                overlaps.append(mask_iou(first.patch(one).hard(), second.patch(other).hard()))
+    if not total + len(overlaps):
         return None, {}
     share = 2 * len(errors) / (2 * len(errors) + total)
     overlap = float(np.mean(overlaps)) if overlaps else 0.0

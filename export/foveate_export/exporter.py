@@ -70,10 +70,8 @@ def export_model(
         partial.write_bytes(graph.SerializeToString())
         if not verify:
             return None
-        pairs = zip(
-            map(draft.original, inputs), results_of(OnnxEngine(partial), inputs), strict=True
-        )
-        comparison = compare("Source and ONNX", pairs, card)
+        exported = results_of(OnnxEngine(partial), inputs)
+        comparison = compare("Source and ONNX", inputs, map(draft.original, inputs), exported, card)
         if comparison.verdict == "differs":
             kept = partial.replace(output.with_suffix(".unverified.onnx"))
             raise VerificationError(f"{comparison}. The model is in {kept}.")

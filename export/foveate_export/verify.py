@@ -44,13 +44,14 @@ def verify_model(
         intact = graph_sha256(model.read_bytes()) == provenance.graph_sha256
         comparisons.append(Comparison("File and its checksum", "same" if intact else "differs", {}))
     if original := _original(provenance, model, weights):
-        pairs = zip(map(original, inputs), found, strict=True)
-        comparisons.append(compare("Source and ONNX", pairs, reference.card))
+        comparisons.append(
+            compare("Source and ONNX", inputs, map(original, inputs), found, reference.card)
+        )
     if fast is None and (default_backend() if backend == "auto" else backend) != "cpu":
         fast = load_engine(model, backend)
     if fast:
-        pairs = zip(found, results_of(fast, inputs), strict=True)
-        comparisons.append(compare(f"ONNX and {fast.backend}", pairs, reference.card))
+        title = f"ONNX and {fast.backend}"
+        comparisons.append(compare(title, inputs, found, results_of(fast, inputs), reference.card))
     else:
         logger.info("No engine was compared: this ran on the CPU alone.")
     return comparisons

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -70,6 +72,37 @@ class Instances:
             extents=np.concatenate([part.extents for part in parts]),
         )
 
+    @classmethod
+    def from_supervision(
+        cls, detections: Any, size_hw: tuple[int, int], class_names: tuple[str, ...] = ()
+    ) -> "Instances":
+        """From a `supervision.Detections`. Class names default to those in its `data`."""
+        count = len(detections)
+        labels = np.zeros(count, int) if detections.class_id is None else detections.class_id
+        named = dict(zip(labels.tolist(), detections.data.get("class_name", ()), strict=False))
+        names = class_names or tuple(
+            str(named.get(n, n)) for n in range(max(named, default=-1) + 1)
+        )
+        scores = np.ones(count) if detections.confidence is None else detections.confidence
+        found = cls(detections.xyxy, scores, labels, size_hw, names)
+        if detections.mask is None:
+            return found
+        masked = found.with_patches(
+            Patch(0, 0, np.asarray(detections.mask[n])) for n in range(count)
+        )
+        return replace(masked, boxes=found.boxes)
+
+    def to_supervision(self) -> Any:
+        """As a `supervision.Detections`, whose masks are the size of the image."""
+        masks = [self.full_mask(n) for n in range(len(self))] if self.masks is not None else []
+        return import_module("supervision").Detections(
+            xyxy=self.boxes.copy(),
+            mask=np.stack(masks) if masks else None,
+            confidence=self.scores.copy(),
+            class_id=self.labels.astype(int),
+            data={"class_name": np.array(self.names, str)},
+        )
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -106,4 +139,6 @@ class Instances:
         """The same objects with other masks, and boxes drawn tight round those."""
         trimmed = [patch.trimmed() for patch in patches]
         boxes = np.array([patch.xyxy for patch in trimmed])
-        return replace(self, boxes=boxes, extents=boxes, masks=ragged(p.pixels for p in trimmed))
+        return replace(
+            self, boxes=boxes, extents=boxes, masks=ragged(p.pixels.copy() for p in trimmed)
+        )

@@ -34,6 +34,8 @@ class Patch(NamedTuple):
 
     def trimmed(self) -> "Patch":
         """The patch without the rows and columns round it that hold nothing above one half."""
+        if not self.pixels.size:
+            return self
         x, y, width, height = cv2.boundingRect((self.pixels > THRESHOLD).view(np.uint8))
         return Patch(self.left + x, self.top + y, self.pixels[y : y + height, x : x + width])
 

@@ -41,6 +41,7 @@ class TensorRTEngine:
     def __init__(self, path: Path) -> None:
         plan, record = read_plan(path)
         self.card, self._trt, self._log = record.card, library.tensorrt(), library.error_log()
+        self.sha256 = record.onnx_sha256
         self._runtime = self._trt.Runtime(self._log)
         self._engine = self._runtime.deserialize_cuda_engine(plan)
         if self._engine is None:

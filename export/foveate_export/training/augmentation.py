@@ -59,7 +59,7 @@ def random_view(
     """An affine map `[2,3]` from the photo to a crop, mostly aimed at one of its objects."""
     height, width = size_hw
     fit = side / max(size_hw)
-    zoom, aim = _log_uniform(rng, min(fit, 0.5), 1.3), rng.uniform(0.1, 0.9, 2) * (width, height)
+    zoom, aim = _log_uniform(rng, min(fit, 0.5), 2.0), rng.uniform(0.1, 0.9, 2) * (width, height)
     if photo.patches and rng.random() < 0.9:
         x0, y0, x1, y1 = photo.patches[rng.integers(len(photo.patches))].xyxy
         zoom = _log_uniform(rng, *_OBJECT_SHARES) * side / math.sqrt((x1 - x0) * (y1 - y0))

@@ -28,7 +28,7 @@ from foveate_export.training.labels import Labelled, LabelledSet, read_labelled
 from foveate_export.training.loop import History, Job, fit, loader_processes
 from foveate_export.training.settings import Data, Schedule, held_out
 
-_BACKGROUND_SHARE = 0.12
+_BACKGROUND_SHARE = 0.3
 _FAVOUR = 3
 _BACKBONE_RATE = 0.4
 _VALIDATION_SLOTS = 100

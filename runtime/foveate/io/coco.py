@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -52,6 +52,10 @@ class Dataset(msgspec.Struct):
     annotations: list[Annotation]
     categories: list[Category]
 
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(category.name for category in self.categories)
+
     def by_image(self) -> defaultdict[int | str, list[Annotation]]:
         grouped = defaultdict(list)
         for annotation in self.annotations:
@@ -66,6 +70,20 @@ def mask_of(annotation: Annotation, photo: Photo) -> dict[str, Any]:
         return rle.as_rle(annotation.segmentation or [], (photo.height, photo.width))
     except (ValueError, OverflowError) as error:
         raise FoveateError(f"An annotation of {photo.file_name} is wrong: {error}.") from error
+
+
+def instances_in(dataset: Dataset, photo: Photo, annotations: list[Annotation]) -> Instances:
+    """One image's annotations, which must all have masks."""
+    if not all(annotation.segmentation for annotation in annotations):
+        raise FoveateError(f"{photo.file_name} has an object with a box and no mask.")
+    labels = {category.id: place for place, category in enumerate(dataset.categories)}
+    return Instances(
+        np.zeros((len(annotations), 4)),
+        np.array([1.0 if a.score is None else a.score for a in annotations]),
+        np.array([labels[a.category_id] for a in annotations]),
+        (photo.height, photo.width),
+        dataset.class_names,
+    ).with_patches(rle.decode(mask_of(annotation, photo)) for annotation in annotations)
 
 
 def read_coco(path: Path) -> Dataset:
@@ -134,12 +152,16 @@ class CocoWriter:
         self._images, self._annotations = images, annotations
         self.image_count = self.instance_count = 0
 
-    def add(self, file_name: str, found: Instances, **extras: Any) -> None:
+    def add(
+        self, file_name: str, found: Instances, refined: Sequence[str] = (), **extras: Any
+    ) -> None:
+        """Add an image. `refined` holds the path that refinement took for each instance."""
         height, width = found.size_hw
         self.image_count += 1
         photo = {"id": self.image_count, "file_name": file_name, "width": width, "height": height}
         _append(self._images, photo | extras)
-        for annotation in annotations_of(found):
+        for index, annotation in enumerate(annotations_of(found)):
+            annotation |= {"refined": refined[index]} if refined else {}
             self.instance_count += 1
             ids = {"id": self.instance_count, "image_id": self.image_count}
             _append(self._annotations, ids | annotation)

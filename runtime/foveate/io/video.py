@@ -1,5 +1,6 @@
 """Reading and writing video files."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
@@ -52,22 +53,24 @@ def count_frames(path: Path) -> int:
         return 0
 
 
-def read_video(path: Path, name: str | None = None) -> Iterator[Frame]:
-    """Every frame, upright, with times that always rise."""
+def read_video(path: Path, name: str | None = None, every_s: float = 0) -> Iterator[Frame]:
+    """Frames at least `every_s` apart, upright, with times that always rise."""
     with opened_video(path) as stream:
         stream.thread_type = "AUTO"
         step = 1 / (stream.guessed_rate or _DEFAULT_RATE)
-        number, time, packets = -1, -step, 0
+        number, time, packets, due = -1, -step, 0, -math.inf
         for packet in stream.container.demux(stream):  # type: ignore[union-attr]
             packets += packet.size > 0
             for frame in packet.decode():
                 stamp = None if frame.pts is None else frame.pts * (stream.time_base or step)
                 time = stamp if stamp is not None and (stamp > time or number < 0) else time + step
                 number += 1
-                yield Frame(upright(frame), name or path.name, number, time)
+                if time >= due:
+                    due = time + every_s - step / 2 if every_s else due
+                    yield Frame(upright(frame), name or path.name, number, time)
         # Trimmed and variable-rate files hold fewer packets than frames, but still last as long.
-        promised = (stream.duration or 0) * (stream.time_base or step)
-        short = packets < stream.frames and time + 3 * step < max(promised, 0) * Fraction(9, 10)
+        promised = max((stream.duration or 0) * (stream.time_base or step), stream.frames * step)
+        short = packets < stream.frames and time + 3 * step < promised * Fraction(9, 10)
         if number < 0 or short:
             raise FoveateError(
                 f"{path} is cut short or damaged: it ends after {number + 1} frames."

@@ -13,7 +13,8 @@ from foveate.zoom.planner import check_budget
 from foveate.zoom.windows import NO_WINDOWS, tiles, whole, window_hw, zooms
 from foveate_engines.engine import Array
 
-_SWEEP_ZOOM = 0.9
+_SWEEP_ZOOMS = (0.9, 0.87, 0.84)  # a slightly larger tile can save a whole row of them
+_SWEEP_BELOW = 0.72
 _SWEEP_OVERLAP = 0.08
 _MIN_BUDGET = 10
 _ROUNDS = 3
@@ -34,13 +35,16 @@ class Adaptive:
     def plan(self, looks: Looks, min_score: float) -> Array:
         sweep = sweep_tiles(looks)
         budget = max(_MIN_BUDGET, len(sweep) * 4 // 3) if self.windows is None else self.windows
-        can_sweep = budget >= len(sweep)
+        # A small budget gains more by following the first pass than by sweeping.
+        can_sweep = budget > len(sweep) + 2 or budget >= len(sweep) > 4
         if looks.rounds == 0:
             return np.concatenate([whole(looks.size_hw), sweep if can_sweep else NO_WINDOWS])
         left = budget + 1 - len(looks.windows)
         if left == 0 or looks.rounds >= _ROUNDS:
             return NO_WINDOWS
-        leads = detected(looks) if can_sweep else detected(looks) + unseen(looks)
+        leads = detected(looks, min_score)
+        if not can_sweep:
+            leads += unseen(looks)
         # Half now and half once those have shown more; a CPU runs windows two at a time.
         count = left if looks.rounds == _ROUNDS - 1 else min(2 * math.ceil(left / 4), left)
         return choose_windows(leads, count, looks)
@@ -50,7 +54,8 @@ class Adaptive:
 
 
 def sweep_tiles(looks: Looks) -> Array:
-    """Tiles near full resolution, where that is at least twice what the first pass sees."""
-    if zooms(whole(looks.size_hw), looks.model_hw)[0] > _SWEEP_ZOOM / 2:
+    """Tiles near full resolution, for a frame that the first pass shrinks."""
+    if zooms(whole(looks.size_hw), looks.model_hw)[0] > _SWEEP_BELOW:
         return NO_WINDOWS
-    return tiles(looks.size_hw, window_hw(looks.model_hw, _SWEEP_ZOOM), _SWEEP_OVERLAP)
+    sizes = (window_hw(looks.model_hw, zoom) for zoom in _SWEEP_ZOOMS)
+    return min((tiles(looks.size_hw, size, _SWEEP_OVERLAP) for size in sizes), key=len)

@@ -57,13 +57,13 @@ def _tried(shows: Array, looks: Looks) -> Array:
     return tried
 
 
-def detected(looks: Looks) -> Leads:
+def detected(looks: Looks, min_score: float) -> Leads:
     """A lead for each detection, however weak."""
     scores = looks.found.scores
     # An object that k windows show is usually detected k times, and a false one fewer.
     weights = np.sqrt(scores) / np.maximum(looks.shows.sum(axis=1), 1)
     # A window that ran out of slots has dropped objects, so it counts for little.
-    trust = np.where(looks.full, 0.25, 1.0)
+    trust = np.where(looks.full(min_score), 0.25, 1.0)
     seen = (looks.shows * worth(looks.sizes[:, None] * looks.zooms) * trust).max(axis=1)
     # An object of few pixels never gets clear, however close: only more looks can settle it.
     doubt = _SECOND_OPINION * np.maximum(1 - 2 * scores, 0) * (1 - worth(looks.sizes)) ** 5

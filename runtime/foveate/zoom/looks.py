@@ -29,7 +29,7 @@ class Looks:
 
     Attributes:
         seen_in: `[N]`, the window of each detection.
-        full: `[V]`, whether a window filled all of the model's slots.
+        weakest: `[V]`, the lowest score in a window's slots; 0 if one was left empty.
         rounds: how many batches the windows took.
     """
 
@@ -37,10 +37,10 @@ class Looks:
     model_hw: tuple[int, int]
     windows: Array = field(default_factory=lambda: NO_WINDOWS)
     seen_in: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    full: Array = field(default_factory=lambda: np.empty(0, bool))
+    weakest: Array = field(default_factory=lambda: np.empty(0))
     rounds: int = 0
 
-    def plus(self, windows: Array, found: list[Instances], full: list[bool]) -> "Looks":
+    def plus(self, windows: Array, found: list[Instances], weakest: list[float]) -> "Looks":
         """These looks and one more round."""
         places = len(self.windows) + np.arange(len(windows))
         return replace(
@@ -48,7 +48,7 @@ class Looks:
             found=Instances.joined([self.found, *found]),
             windows=np.concatenate([self.windows, windows]),
             seen_in=np.concatenate([self.seen_in, places.repeat([len(part) for part in found])]),
-            full=np.concatenate([self.full, full]),
+            weakest=np.concatenate([self.weakest, weakest]),
             rounds=self.rounds + 1,
         )
 
@@ -85,10 +85,14 @@ class Looks:
         """`[N]`: whether a detection ends at an edge of its window, and so may be a fragment."""
         return ~contains(self.interiors[self.seen_in], self.found.boxes)
 
-    @property
-    def crowded(self) -> bool:
+    def full(self, min_score: float) -> Array:
+        """`[V]`: whether a window may have dropped objects above `min_score`, for want of slots."""
+        return self.weakest >= min_score
+
+    def crowded(self, min_score: float) -> bool:
         """Whether some part of the frame was seen only by windows that ran out of slots."""
-        if not self.full.any():
+        full = self.full(min_score)
+        if not full.any():
             return False
-        shown_with_room = (self.shows & ~self.full).any(axis=1)
-        return bool((self.full[self.seen_in] & ~self.cut & ~shown_with_room).any())
+        shown_with_room = (self.shows & ~full).any(axis=1)
+        return bool((full[self.seen_in] & ~self.cut & ~shown_with_room).any())

@@ -25,7 +25,7 @@ def merge(looks: Looks, min_score: float) -> Instances:
     quality = worth(looks.sizes * looks.zooms[looks.seen_in])
     weights = found.scores**3 * quality**2
     heads, group = np.unique(leaders(looks, grids, weights), return_inverse=True)
-    scores = _scores(looks, heads, group)
+    scores = _scores(looks, heads, group, min_score)
     # A fragment has no say in the shape of an object that some window showed whole.
     weights = np.where(looks.cut & ~looks.cut[heads][group], 0, np.maximum(weights, 1e-12))
     merged = [
@@ -50,7 +50,7 @@ def _members(group: Array) -> list[Array]:
     return np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
 
 
-def _scores(looks: Looks, heads: Array, group: Array) -> Array:
+def _scores(looks: Looks, heads: Array, group: Array, min_score: float) -> Array:
     """Each object's best score, lowered if good looks at it disagree and raised if others agree.
 
     A tiny object is missed by chance, so agreement counts most. One that was plain to see from
@@ -59,7 +59,9 @@ def _scores(looks: Looks, heads: Array, group: Array) -> Array:
     votes = np.zeros((len(heads), len(looks.windows)), np.float32)
     np.maximum.at(votes, (group, looks.seen_in), looks.found.scores)
     quality = worth(looks.sizes[heads, None] * looks.zooms)
-    say = np.where(looks.shows[heads], (votes > 0) | ~looks.full, _FRAGMENT_SAY * (votes > 0))
+    say = np.where(
+        looks.shows[heads], (votes > 0) | ~looks.full(min_score), _FRAGMENT_SAY * (votes > 0)
+    )
     say = np.maximum(say * quality**2, 1e-12 * (votes > 0))
     mean = (say * votes).sum(axis=1) / say.sum(axis=1)
     ranked = np.sort(votes, axis=1)

@@ -1,12 +1,13 @@
 """The Segmenter: an engine, a planner, and the loop between them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from foveate.instances import Instances
 from foveate.pixels import check_image, size_of
 from foveate.zoom.adaptive import Adaptive
+from foveate.zoom.function_engine import FunctionEngine
 from foveate.zoom.looks import HINT_SCORE
 from foveate.zoom.planner import Grid, Off, Planner
 from foveate.zoom.viewer import Viewer
@@ -17,6 +18,7 @@ from foveate_engines.load import load_engine
 
 Zoom = Literal["adaptive", "clique", "grid", "off"]
 Model = Engine | str | Path
+Find = Callable[[Array], Instances]
 
 
 class Segmentation(NamedTuple):
@@ -40,6 +42,9 @@ class Inspector(Protocol):
     @property
     def lanes(self) -> int: ...
 
+    @property
+    def fingerprint(self) -> str: ...
+
     def inspect(self, image: Array, planner: Planner | None = None) -> Segmentation: ...
 
 
@@ -47,18 +52,20 @@ class Segmenter:
     """Finds instances in RGB images, looking again where they are small.
 
     Args:
-        model: an `.onnx` or `.engine` file, or an `Engine`.
+        model: an `.onnx` or `.engine` file, an embedded model's name, an `Engine`, or any function
+            from one RGB image to `Instances`.
         zoom: a planner, or the name of one.
         windows: the most model calls after the first, for a planner given by name.
         upscaler: an `upscale` model, for windows that have to be enlarged.
         classes: the class names to keep; all by default.
+        card: for a function, its class names and the size of image to give it; 640 by default.
     """
 
     lanes = 2  # one image is planned and merged while the engine has the other
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Find,
         *,
         zoom: Zoom | Planner = "adaptive",
         windows: int | None = None,
@@ -66,15 +73,27 @@ class Segmenter:
         min_score: float = 0.25,
         classes: Iterable[str] | None = None,
         backend: Backend = "auto",
+        card: Card | None = None,
     ) -> None:
         if not 0 <= min_score <= 1:
             raise FoveateError(f"min_score: expected 0 to 1, got {min_score}")
         self.min_score = max(min_score, 1e-6)  # 0 marks an empty slot
         self.planner = planner_named(zoom, windows) if isinstance(zoom, str) else zoom
-        self.engine = as_engine(model, backend)
+        self.engine = (
+            as_engine(model, backend)
+            if isinstance(model, Engine | str | Path)
+            else FunctionEngine(model, card)
+        )
         self.card = self.engine.card
         enlarger = None if upscaler is None else as_engine(upscaler, backend)
         self._viewer = Viewer(self.engine, enlarger, min(self.min_score, HINT_SCORE), classes)
+
+    @property
+    def fingerprint(self) -> str:
+        """Text that changes if the weights, the score threshold or the classes do."""
+        wanted = self._viewer.wanted
+        weights = getattr(self.engine, "sha256", "")
+        return f"{weights} {self.card} {self.min_score} {None if wanted is None else wanted.nonzero()[0].tolist()}"
 
     def segment(self, image: Array) -> Instances:
         """The instances in one uint8 RGB image `[H,W,3]`, best first."""
@@ -88,7 +107,7 @@ class Segmenter:
         while len(windows := planner.plan(looks, self.min_score)):
             looks = self._viewer.look(image, windows, looks)
         found = planner.merge(looks, self.min_score)
-        return Segmentation(found.best_first(), looks.windows, looks.crowded)
+        return Segmentation(found.best_first(), looks.windows, looks.crowded(self.min_score))
 
 
 def as_engine(model: Model, backend: Backend) -> Engine:

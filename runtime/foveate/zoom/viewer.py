@@ -27,7 +27,7 @@ class Viewer:
         if upscaler:
             upscaler.card.require_task("upscale")
         self.engine, self.upscaler, self._floor = engine, upscaler, floor
-        self._wanted = None if classes is None else wanted_labels(engine.card.labels, classes)
+        self.wanted = None if classes is None else wanted_labels(engine.card.labels, classes)
 
     def unseen(self, size_hw: tuple[int, int]) -> Looks:
         card = self.engine.card
@@ -35,7 +35,7 @@ class Viewer:
 
     def look(self, image: Array, windows: Array, looks: Looks) -> Looks:
         """Add what `windows` of `image` show to `looks`."""
-        found, full = [], []
+        found, weakest = [], []
         for start in range(0, len(windows), BATCH):
             part = windows[start : start + BATCH]
             batch = np.empty((len(part), *looks.model_hw, 3), np.uint8)
@@ -47,8 +47,8 @@ class Viewer:
             for row, (window, place) in enumerate(zip(part, places, strict=True)):
                 slots = {name: values[row] for name, values in outputs.items()}
                 found.append(self._in_frame(slots, window, place, looks.size_hw))
-                full.append(bool(slots["scores"].size and slots["scores"].min() >= self._floor))
-        return looks.plus(windows, found, full)
+                weakest.append(float(slots["scores"].min()) if slots["scores"].size else 0.0)
+        return looks.plus(windows, found, weakest)
 
     def _pictures(self, image: Array, windows: Array) -> Iterable[Array]:
         for (x0, y0, x1, y1), zoom in zip(
@@ -65,8 +65,8 @@ class Viewer:
     ) -> Instances:
         card = self.engine.card
         kept = np.flatnonzero(slots["scores"] >= self._floor)
-        if self._wanted is not None:
-            kept = kept[self._wanted[slots["labels"][kept]]]
+        if self.wanted is not None:
+            kept = kept[self.wanted[slots["labels"][kept]]]
         x0, y0, x1, y1 = window.tolist()
         scale = np.array([(x1 - x0) / place.width, (y1 - y0) / place.height] * 2)
         loose = (slots["boxes"][kept] - [place.left, place.top] * 2) * scale + [x0, y0] * 2

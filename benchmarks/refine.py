@@ -1,0 +1,83 @@
+"""DER and time of each refinement. Run: python -m benchmarks.refine POTHOLES_TRAIN POTHOLES_VAL"""
+
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from benchmarks.spoiled_masks import good, loose, true_masks
+from foveate import Segmenter
+from foveate.jobs.refine import matched_masks
+from foveate.jobs.streaming import no_progress
+from foveate.refine.crop import Crop
+from foveate.refine.settings import Settings, Vapor
+from foveate.refine.tuning import Example, ders_of, tune
+from foveate.refine.vapor import vapor
+from foveate_cli.console import print_table
+from tests.helpers import instances_of
+from tests.runtime.vapor_oracle import direct_vapor
+
+
+def examples(masks, spoil):
+    rng = np.random.default_rng(0)
+    return [
+        Example.of(name, image, spoil(truth, image.shape[:2], rng), truth)
+        for name, image, truth in masks
+    ]
+
+
+def own_masks(masks):
+    segmenter, found = Segmenter("potholes", zoom="off"), {}
+    for name, image, truth in masks:
+        if name not in found:
+            found[name] = segmenter.segment(image)
+        label = instances_of([truth.within((0, 0, *image.shape[1::-1]))])
+        yield from (Example.of(name, image, *pair) for pair in matched_masks(found[name], label))
+
+
+def milliseconds(method, crops):
+    start = time.perf_counter()
+    for crop in crops:
+        method(crop, Vapor())
+    return 1e3 * (time.perf_counter() - start) / len(crops)
+
+
+def main(train: str, val: str) -> None:
+    masks = list(true_masks(Path(val)))
+    sets = {
+        "loose": examples(masks, loose),
+        "good": examples(masks, good),
+        "model's": list(own_masks(masks)),
+    }
+    fitted = examples(list(true_masks(Path(train)))[::10][:100], loose)
+    start = time.perf_counter()
+    tuned = tune(fitted, no_progress).settings
+    print(f"Tuned on {len(fitted)} loose masks in {time.perf_counter() - start:.0f} s: {tuned}")
+    methods = {name: Settings(method=name) for name in ("none", "auto", "vapor", "crf")}
+    methods |= {
+        f"{name}, tuned on loose": replace(tuned, method=name)
+        for name in ("vapor", "crf", "shrink")
+    }
+    rows = [
+        (name, *(float(ders_of(s, settings).mean()) for s in sets.values()))
+        for name, settings in methods.items()
+    ]
+    print_table(["method", *(f"{name} ({len(s)})" for name, s in sets.items())], rows)
+    crops = [
+        Crop(
+            cv2.resize(e.crop.image, (100, 100)),
+            cv2.resize(e.crop.soft, (100, 100)),
+            (0, 0, 100, 100),
+        )
+        for e in sets["loose"][::4]
+    ]
+    print(
+        f"100x100: vapor {milliseconds(vapor, crops):.2f} ms, direct {milliseconds(direct_vapor, crops):.0f} ms"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

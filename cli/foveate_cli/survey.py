@@ -1,0 +1,74 @@
+"""foveate survey"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from foveate_cli import options
+from foveate_cli.console import finish, progress_bar
+
+MIN_SCORE = 0.5
+
+
+def survey(
+    inputs: options.Inputs,
+    output: options.OutputFolder,
+    model: options.Model = "potholes",
+    watch: Annotated[bool, Option("--watch", help="Keep taking new files, until Ctrl-C.")] = False,
+    min_score: options.MinScore = MIN_SCORE,
+    min_diameter: Annotated[float, Option(help="The smallest hole to look for, in metres.")] = 0.25,
+    classes: options.Classes = None,
+    refine: options.Refine = "none",
+    ground_offset: Annotated[float, Option(help="Metres that the road lies above take-off.")] = 0,
+    poses: Annotated[
+        Path | None, Option(exists=True, help="A CSV file of poses by file name.")
+    ] = None,
+    height: Annotated[float | None, Option(help="Metres above the road, for every photo.")] = None,
+    pitch: Annotated[float | None, Option(help="Degrees; -90 is straight down.")] = None,
+    yaw: Annotated[float | None, Option(help="Degrees clockwise from north.")] = None,
+    roll: Annotated[
+        float | None, Option(help="Degrees; positive with the right side down.")
+    ] = None,
+    focal_35mm: Annotated[float | None, Option(help="The 35 mm equivalent focal length.")] = None,
+    focal_px: Annotated[
+        float | None, Option(help="The focal length in the photos' pixels.")
+    ] = None,
+    every: Annotated[
+        float, Option(min=0, help="Seconds between the frames taken from a video.")
+    ] = 1,
+    backend: options.Backend = "auto",
+    cluster: options.Cluster = None,
+) -> None:
+    """Map and measure potholes in drone photos. The same command resumes a stopped run."""
+    from foveate.io.systemd import stop_on_signal
+    from foveate.jobs.survey import survey_files
+    from foveate.survey.flight import Flight
+    from foveate.survey.pose_table import read_pose_table
+    from foveate.survey.readings import Readings
+    from foveate.survey.surveyor import Surveyor
+
+    given = Readings(
+        height_m=height,
+        pitch=pitch,
+        yaw=yaw,
+        roll=roll,
+        focal_35mm=focal_35mm,
+        focal_px=focal_px,
+        height_source="--height",
+    )
+    flight = Flight(given, read_pose_table(poses) if poses else {}, ground_offset, every)
+    refiner = options.refiner(refine)
+    with (
+        options.open_segmenter(
+            model, backend, cluster, min_score=min_score, classes=options.names(classes)
+        ) as segmenter,
+        stop_on_signal() if watch else nullcontext() as stop,
+        progress_bar("Surveying") as progress,
+    ):
+        surveyor = Surveyor(segmenter, refiner, min_diameter)
+        tally = survey_files(
+            surveyor, inputs, output, flight=flight, watch_until=stop, progress=progress
+        )
+    finish(f"{tally.instances} potholes in {tally.frames} photos, in {output}", tally.failures)

@@ -1,0 +1,1 @@
+"""Redrawing masks from the picture: VAPOR, DenseCRF, and a guarded default."""

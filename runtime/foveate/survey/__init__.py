@@ -1,0 +1,1 @@
+"""From drone photos to a map of measured potholes."""

@@ -1,0 +1,178 @@
+"""The camera's lens and pose, and where a pixel lands on the road."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from pyproj import Geod
+
+from foveate_engines.engine import Array
+from foveate_engines.errors import FoveateError
+
+EARTH = Geod(ellps="WGS84")
+MIN_DEPRESSION = 8.0  # degrees: a flatter ray turns any error in pitch into many metres
+_FILM_DIAGONAL = math.hypot(36, 24)
+_MAX_HEIGHT_M = 2000
+
+
+@dataclass(frozen=True)
+class Lens:
+    """In the pixels of the image as given. `error` is the focal length's, as a share of it."""
+
+    focal_px: float
+    centre_offset: tuple[float, float] = (0.0, 0.0)
+    distortion: tuple[float, ...] = ()
+    aspect: float = 1.0
+    source: str = "given"
+    error: float = 0.01
+
+    @classmethod
+    def from_35mm(
+        cls,
+        focal_mm: float,
+        size_hw: tuple[int, int],
+        source: str = "given",
+        sensor: float | None = None,
+    ) -> "Lens":
+        """The equivalent holds over the whole sensor's diagonal, and a photo is a crop of that.
+
+        `sensor` is its width over its height: 4:3 unless the photo is 3:2.
+        """
+        short, long = sorted(size_hw)
+        sensor = sensor or (1.5 if abs(long / short - 1.5) < 0.03 else 4 / 3)
+        width = max(long, short * sensor)
+        return cls(
+            focal_mm / _FILM_DIAGONAL * math.hypot(width, width / sensor), source=source, error=0.04
+        )
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Where a camera was and how it pointed, in degrees and metres.
+
+    Yaw is clockwise from north, pitch is -90 straight down, and roll is positive with the right
+    side down. With `airframe`, they are those of an aircraft whose camera looks down through its
+    floor, the image's top towards the nose.
+    """
+
+    latitude: float
+    longitude: float
+    height_m: float
+    yaw: float
+    pitch: float
+    lens: Lens
+    roll: float = 0.0
+    airframe: bool = False
+    height_source: str = "given"
+    position_error_m: float = 2.0
+
+    def __post_init__(self) -> None:
+        numbers = (
+            self.latitude,
+            self.longitude,
+            self.height_m,
+            self.yaw,
+            self.pitch,
+            self.roll,
+            self.lens.focal_px,
+        )
+        faults = [
+            (not all(map(math.isfinite, numbers)), "a value is not a number"),
+            (abs(self.latitude) > 90 or abs(self.longitude) > 180, "its position is not on Earth"),
+            (
+                self.latitude == self.longitude == 0,
+                "its position is (0, 0), so there was no GPS fix",
+            ),
+            (not 0.5 <= self.height_m <= _MAX_HEIGHT_M, f"its height is {self.height_m:g} m"),
+            (self.lens.focal_px <= 0, "its focal length is not above 0"),
+        ]
+        if fault := next((text for applies, text in faults if applies), None):
+            raise FoveateError(fault)
+        if self.rotation[2, 2] < math.sin(math.radians(MIN_DEPRESSION)):
+            raise FoveateError("the camera does not look down at the ground")
+
+    @cached_property
+    def rotation(self) -> Array:
+        """From the camera's (right, down, forward) to (north, east, down)."""
+        yaw, pitch, roll = (
+            cv2.Rodrigues(axis * math.radians(angle))[0]
+            for axis, angle in zip(np.eye(3)[::-1], (self.yaw, self.pitch, self.roll), strict=True)
+        )
+        ahead, below = [[0, 0, 1], [1, 0, 0], [0, 1, 0]], [[0, -1, 0], [1, 0, 0], [0, 0, 1]]
+        matrix: Array = yaw @ pitch @ roll @ np.array(below if self.airframe else ahead)
+        return matrix
+
+    def rays(self, pixels: Array, size_hw: tuple[int, int]) -> Array:
+        """Unit (north, east, down) vectors through the image points `[N,2]`."""
+        lens = self.lens
+        flat = (
+            (pixels - np.array(size_hw[::-1]) / 2 - lens.centre_offset)
+            / lens.focal_px
+            / (1, lens.aspect)
+        )
+        if any(lens.distortion):
+            flat = _undistorted(flat, lens.distortion)
+        rays = np.column_stack([flat, np.ones(len(flat))]) @ self.rotation.T
+        unit: Array = rays / np.linalg.norm(rays, axis=1, keepdims=True)
+        return unit
+
+    def on_ground(self, pixels: Array, size_hw: tuple[int, int], *, clamp: bool = False) -> Array:
+        """Metres (east, north) from below the camera, for a level road.
+
+        A ray that is too flat gives NaN, or with `clamp` the farthest usable point in its direction.
+        """
+        rays = self.rays(pixels, size_hw)
+        level = np.maximum(np.hypot(rays[:, 0], rays[:, 1]), 1e-12)
+        least = level * math.tan(math.radians(MIN_DEPRESSION))
+        down = np.where(rays[:, 2] >= least, rays[:, 2], least if clamp else np.nan)
+        ground: Array = rays[:, 1::-1] * (self.height_m / down)[:, None]
+        return ground
+
+    def metres_per_pixel(self, pixels: Array, size_hw: tuple[int, int]) -> Array:
+        """The ground sampling distance at each point: the side of a pixel's patch of road."""
+        here, right, below = (
+            self.on_ground(pixels + step, size_hw) for step in [(0, 0), (1, 0), (0, 1)]
+        )
+        (a, b), (c, d) = (right - here).T, (below - here).T
+        gsd: Array = np.sqrt(np.abs(a * d - b * c))
+        return gsd
+
+    def lon_lat(self, ground: Array) -> Array:
+        return displaced((self.longitude, self.latitude), ground)
+
+
+def _undistorted(points: Array, distortion: tuple[float, ...]) -> Array:
+    """Invert Brown's model. OpenCV stops after five steps, some pixels short in a wide lens's corners."""
+    k1, k2, p1, p2, k3 = distortion
+    x, y = seen_x, seen_y = points.T
+    for _ in range(25):
+        r2 = np.minimum(x * x + y * y, 10)
+        radial = np.maximum(1 + r2 * (k1 + r2 * (k2 + r2 * k3)), 0.1)
+        x, y = (
+            (seen_x - 2 * p1 * x * y - p2 * (r2 + 2 * x * x)) / radial,
+            (seen_y - 2 * p2 * x * y - p1 * (r2 + 2 * y * y)) / radial,
+        )
+    return np.column_stack([x, y])
+
+
+def displaced(origin: tuple[float, float], east_north: Array) -> Array:
+    """(longitude, latitude) of points `[N,2]` that lie so many metres from `origin`."""
+    east, north = east_north.T
+    starts = ([value] * len(east) for value in origin)
+    return np.column_stack(
+        EARTH.fwd(
+            *starts, np.degrees(np.arctan2(east, north)).tolist(), np.hypot(east, north).tolist()
+        )[:2]
+    )
+
+
+def metres_from(origin: tuple[float, float], lon_lat: Array) -> Array:
+    """The inverse of `displaced`."""
+    starts = ([value] * len(lon_lat) for value in origin)
+    bearing, _, distance = map(np.array, EARTH.inv(*starts, *lon_lat.T.tolist()))
+    return (
+        np.column_stack([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))])
+        * distance[:, None]
+    )

@@ -1,0 +1,94 @@
+"""From a flight's files to frames, each with what is known of its camera."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from foveate.io.images import read_image
+from foveate.io.names import match_names
+from foveate.io.sources import Source
+from foveate.pixels import size_of
+from foveate.survey.metadata import read_photo_metadata
+from foveate.survey.readings import Readings
+from foveate.survey.telemetry import Telemetry, read_srt, srt_beside
+from foveate_engines.engine import Array
+from foveate_engines.errors import FoveateError, first_line
+
+_SAMPLED_BYTES = 2**17
+
+
+class Shot(NamedTuple):
+    """A picture to survey. `key` changes if its file, telemetry or row of the pose table does."""
+
+    key: str
+    name: str
+    load: Callable[[], tuple[Array, Readings]]
+
+
+@dataclass(frozen=True)
+class Flight:
+    """How to read a flight.
+
+    Attributes:
+        given: readings that override every photo's.
+        table: readings by file name, which override a photo's own.
+        ground_offset_m: how far the road lies above the take-off point.
+        every_s: the time between the frames that are taken from a video.
+    """
+
+    given: Readings = field(default_factory=Readings)
+    table: dict[str, Readings] = field(default_factory=dict)
+    ground_offset_m: float = 0.0
+    every_s: float = 1.0
+
+    def rows_for(self, sources: list[Source]) -> dict[str, Readings]:
+        matches = match_names([source.name for source in sources], self.table)
+        return {name: self.table[match] for name, match in matches.items()}
+
+    def shots(self, source: Source, row: Readings | None) -> Iterator[Shot]:
+        row = row or Readings()
+        srt = srt_beside(source.path) if source.is_video and source.path.exists() else None
+        key = hashlib.sha256(
+            f"{source.name} {_digest(source.path)} {srt and _digest(srt)} {row}".encode()
+        ).hexdigest()[:24]
+
+        def known(own: Readings) -> Readings:
+            return own.overridden(row).overridden(self.given)
+
+        def photo() -> tuple[Array, Readings]:
+            image = read_image(source.path)
+            return image, known(read_photo_metadata(source.path, size_of(image)))
+
+        if not source.is_video:
+            yield Shot(key, source.name, photo)
+            return
+        from foveate.io.video import read_video
+
+        readings_at = _telemetry(srt)
+        for frame in read_video(source.path, source.name, self.every_s):
+            loaded = frame.image, known(readings_at(float(frame.time)))
+            yield Shot(f"{key}#{frame.number}", frame.name, lambda loaded=loaded: loaded)  # type: ignore[misc]
+
+
+def _telemetry(srt: Path | None) -> Callable[[float], Readings]:
+    try:
+        if srt is None:
+            raise FoveateError("there is no SRT file beside it")
+        telemetry: Telemetry = read_srt(srt)
+    except FoveateError as error:
+        unknown = Readings(doubt=str(error).rstrip("."))
+        return lambda _: unknown
+    return telemetry.at
+
+
+def _digest(path: Path) -> str:
+    """Enough of a file to tell it from another, and unchanged by copying it."""
+    try:
+        with path.open("rb") as file:
+            head, size = file.read(_SAMPLED_BYTES), file.seek(0, 2)
+            file.seek(max(size - _SAMPLED_BYTES, 0))
+            return f"{size} {hashlib.sha256(head + file.read()).hexdigest()}"
+    except OSError as error:
+        raise FoveateError(f"{path} cannot be read: {first_line(error)}") from error

@@ -1,0 +1,139 @@
+"""Which sightings, in different photos, are one hole.
+
+GPS is metres off and holes can be closer together than that. But the error moves all of a photo's
+holes alike, so two photos are matched by the shift that lines up the most of them.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from foveate_engines.engine import Array
+
+_PARTNERS = 16
+_GATE = 4.0  # standard deviations of the shift between two photos
+_SLACK_M = 0.3  # how far a hole may lie off after the shift, and more for a longer one
+_MATCH_WORTH = 4.0  # log odds that two holes of one size line up by more than chance
+_MISS_COST = 1.5  # log odds against a hole being missed where the other photo covers it
+_AREA_SPREAD = 0.45
+_MAX_SHIFTS = 200
+
+
+@dataclass(frozen=True)
+class View:
+    """One photo's sightings, in metres on a plane that all photos share.
+
+    `areas` is NaN for a sighting that the photo's edge cut.
+    """
+
+    centres: Array
+    areas: Array
+    labels: Array
+    footprint: Array
+    error_m: float
+
+
+class _Fit(NamedTuple):
+    odds: float
+    shift: Array
+    pairs: list[tuple[int, int]]
+
+
+def group_sightings(views: list[View]) -> list[list[tuple[int, int]]]:
+    """Groups of (view, sighting), of which no two come from one view."""
+    partners = _partners(views)
+    fits = {pair: _fit(views[pair[0]], views[pair[1]], 1.0) for pair in partners}
+    # Photos that share several holes show how good the GPS really was.
+    sure = [
+        np.sum(fit.shift**2) / (views[a].error_m ** 2 + views[b].error_m ** 2) / 2
+        for (a, b), fit in fits.items()
+        if len(fit.pairs) >= 2
+    ]
+    if len(sure) >= 5:
+        scale = float(np.clip(1.2 * np.sqrt(np.median(sure) / np.log(2)), 0.1, 2))
+        fits = {(a, b): _fit(views[a], views[b], scale) for a, b in partners}
+    groups = {(v, s): {v: s} for v, view in enumerate(views) for s in range(len(view.centres))}
+    for (a, b), fit in sorted(fits.items(), key=lambda item: -item[1].odds):
+        for one, other in fit.pairs:
+            large, small = sorted([groups[a, one], groups[b, other]], key=len, reverse=True)
+            if large.keys().isdisjoint(small):
+                large.update(small)
+                groups.update(dict.fromkeys(small.items(), large))
+    return [
+        sorted(group.items()) for group in {id(group): group for group in groups.values()}.values()
+    ]
+
+
+def _partners(views: list[View]) -> list[tuple[int, int]]:
+    """Pairs of views worth matching: the nearest few to each, and the next in the flight."""
+    if len(views) < 2:
+        return []
+    middles = np.array([view.centres.mean(axis=0) for view in views])
+    nearest = (
+        NearestNeighbors(n_neighbors=min(_PARTNERS, len(views) - 1)).fit(middles).kneighbors()[1]
+    )
+    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(nearest.tolist()) for b in row}
+    return sorted(pairs | {(a, a + 1) for a in range(len(views) - 1)})
+
+
+def _fit(first: View, second: View, scale: float) -> _Fit:
+    """The likeliest shift of `second` onto `first`; no pairs if sharing no hole is likelier."""
+    spread = scale * float(np.hypot(first.error_m, second.error_m))
+    gaps = first.centres[:, None] - second.centres
+    distances = np.linalg.norm(gaps, axis=2)
+    ones, others = np.nonzero(
+        (distances < _GATE * spread + _SLACK_M) & (first.labels[:, None] == second.labels)
+    )
+    if not len(ones):
+        return _Fit(0, np.zeros(2), [])
+    gaps = gaps[ones, others]
+    size_odds = (
+        np.nan_to_num(np.log(first.areas[ones] / second.areas[others]) / _AREA_SPREAD, nan=1.5) ** 2
+        / 2
+    )
+    sides = np.sqrt(np.nan_to_num(np.fmax(first.areas[ones], second.areas[others]), nan=0.5))
+    slack = (
+        _SLACK_M
+        + 0.3 * sides
+        + 0.02 * np.linalg.norm(first.centres[ones] - first.centres.mean(axis=0), axis=1)
+    )
+    shifts = gaps[np.argsort(distances[ones, others], kind="stable")[:_MAX_SHIFTS]]
+    worth = (
+        _MATCH_WORTH
+        - np.minimum(size_odds, 3)
+        - np.square(gaps - shifts[:, None]).sum(axis=2) / slack**2
+    )
+    odds = np.maximum(worth, 0).sum(axis=1) - np.square(shifts).sum(axis=1) / (
+        2 * (spread**2 + _SLACK_M**2)
+    )
+    fits = []
+    for place in np.argsort(-odds, kind="stable")[:4]:
+        pairs: dict[int, int] = {}
+        for candidate in np.argsort(-worth[place], kind="stable")[
+            : np.count_nonzero(worth[place] > 0)
+        ]:
+            if ones[candidate] not in pairs and others[candidate] not in pairs.values():
+                pairs[int(ones[candidate])] = int(others[candidate])
+        misses = _misses(first, second, shifts[place], pairs, 1.0)
+        fits.append(_Fit(odds[place] - _MISS_COST * misses, shifts[place], list(pairs.items())))
+    best = max(fits, key=lambda fit: fit.odds)
+    apart = -_MISS_COST * _misses(first, second, np.zeros(2), {}, spread)
+    return best if best.odds > apart - 1 else _Fit(0, np.zeros(2), [])
+
+
+def _misses(first: View, second: View, shift: Array, pairs: dict[int, int], margin: float) -> int:
+    """How many unmatched sightings lie well inside the other photo."""
+    count = 0
+    for points, matched, footprint in [
+        (first.centres - shift, set(pairs), second.footprint),
+        (second.centres + shift, set(pairs.values()), first.footprint),
+    ]:
+        ring = (footprint - footprint[0]).astype(np.float32)
+        count += sum(
+            place not in matched and cv2.pointPolygonTest(ring, point, True) > margin
+            for place, point in enumerate((points - footprint[0]).tolist())
+        )
+    return count

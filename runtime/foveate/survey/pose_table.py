@@ -1,0 +1,84 @@
+"""Readings from a CSV file with a row for each photo."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from foveate.io.text import read_text
+from foveate.survey.readings import Readings, number
+from foveate_engines.errors import FoveateError
+
+_MAX_BYTES = 2**27
+_COLUMNS = {
+    "file_name": "filename file image imagename photo name",
+    "latitude": "latitude lat",
+    "longitude": "longitude lon lng long",
+    "height_m": "heightm height agl relativealtitude",
+    "yaw": "yaw heading",
+    "pitch": "pitch",
+    "roll": "roll",
+    "focal_35mm": "focal35mm",
+    "focal_px": "focalpx",
+}
+_BY_ALIAS = {alias: column for column, aliases in _COLUMNS.items() for alias in aliases.split()}
+
+
+def read_pose_table(path: Path) -> dict[str, Readings]:
+    """Readings by file name. Columns that are absent or cells that are empty override nothing."""
+    table = {}
+    for line, row in _rows(path):
+        name = row.pop("file_name", "")
+        values = {
+            column: _number(cell, f"{path}, line {line}: {column}") for column, cell in row.items()
+        }
+        readings = Readings(**values, height_source="pose file", focal_source="pose file")  # type: ignore[arg-type]
+        if not name or table.setdefault(name, readings) != readings:
+            raise FoveateError(
+                f"{path}, line {line}: "
+                + (f"{name} is listed twice." if name else "there is no file name.")
+            )
+    return table
+
+
+def _number(cell: str, where: str) -> float:
+    value = number(cell.replace(",", ".").replace("\u2212", "-").rstrip("°"))
+    if value is None or "/" in cell:
+        raise FoveateError(f"{where} is '{cell}'; expected a number.")
+    return value
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The cells that are not empty, under the first row that is a header with any separator."""
+    text = read_text(path, _MAX_BYTES)
+    try:
+        for separator in ",;\t|":
+            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            headers = ([_column(cell) for cell in row] for row in reader)
+            header = next(
+                (row for row in headers if "file_name" in row and len(set(row) - {None}) > 1), None
+            )
+            if header is None:
+                continue
+            if twice := next((c for c in header if c and header.count(c) > 1), None):
+                raise FoveateError(f"{path} has two columns for {twice}.")
+            for row in reader:
+                if any(map(str.strip, row[len(header) :])):
+                    raise FoveateError(
+                        f"{path}, line {reader.line_num}: there are more cells than columns."
+                    )
+                if cells := {
+                    c: cell.strip()
+                    for c, cell in zip(header, row, strict=False)
+                    if c and cell.strip()
+                }:
+                    yield reader.line_num, cells
+            return
+    except csv.Error as error:
+        raise FoveateError(f"{path} is not CSV: {error}") from error
+    raise FoveateError(f"{path} has no header. Expected columns from: {', '.join(_COLUMNS)}")
+
+
+def _column(cell: str) -> str | None:
+    return _BY_ALIAS.get(re.sub(r"[\W_]|deg(rees)?\W*$", "", cell.casefold()))

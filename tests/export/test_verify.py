@@ -1,0 +1,154 @@
+import http.server
+import pickle
+import shutil
+import threading
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from foveate import FoveateError, Segmenter
+from foveate_export.catalogue import Download
+from foveate_export.drafting import draft_network
+from foveate_export.options import ExportOptions
+from foveate_export.weights.downloads import fetch
+from tests.helpers import free_port, one_line
+
+
+def damaged(source, path, change):
+    model = onnx.load(source)
+    kernel = [
+        tensor for tensor in model.graph.initializer if len(tensor.dims) == 4 and tensor.dims[0] > 8
+    ][5]
+    kernel.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(kernel)), kernel.name))
+    onnx.save(model, path)
+    return path
+
+
+def test_verify_passes_a_sound_model_and_fails_a_damaged_one(cli, yolo, photos, tmp_path):
+    status, report, _ = cli("verify", yolo, "--images", photos)
+    assert status == 0 and "Source and ONNX: same" in report
+    status, report, _ = cli(
+        "verify", damaged(yolo, tmp_path / "m.onnx", lambda w: w * 1.02), "--images", photos
+    )
+    assert status == 1 and "Source and ONNX: differs" in report and "checksum: differs" in report
+
+
+def test_detecting_nothing_proves_nothing(cli, exported):
+    model = exported("onnx", "deeplabv3-mobilenetv2.onnx", "--mean", 128, "--std", 128)
+    assert "proves nothing" in cli("verify", model)[1]
+
+
+def test_nan_is_an_error_and_not_an_empty_picture(yolo, tmp_path):
+    model = damaged(yolo, tmp_path / "m.onnx", lambda weights: weights * np.nan)
+    with pytest.raises(FoveateError, match="NaN"):
+        Segmenter(model, backend="cpu").segment(np.zeros((64, 64, 3), np.uint8))
+
+
+def test_a_source_fixed_at_one_image_takes_any_batch(cli, shared, photos, tmp_path):
+    model = onnx.load(shared / "models/yolo11n-seg.onnx")
+    shapes = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
+    for tensor in model.graph.initializer:
+        if tensor.name in shapes:
+            tensor.CopyFrom(
+                numpy_helper.from_array(np.r_[1, numpy_helper.to_array(tensor)[1:]], tensor.name)
+            )
+    onnx.save(model, tmp_path / "fixed.onnx")
+    status, _, log = cli(
+        "export",
+        "yolo",
+        "--weights",
+        tmp_path / "fixed.onnx",
+        "--images",
+        photos,
+        "-o",
+        tmp_path / "m.onnx",
+    )
+    assert status == 0 and ": same" in log
+
+
+def test_a_plain_detector_gives_boxes(cli, shared, photos, tmp_path):
+    model = onnx.load(shared / "models/yolo11n-seg.onnx")
+    del model.graph.output[1]
+    next(node for node in reversed(model.graph.node) if node.op_type == "Concat").input.pop()
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 84
+    onnx.save(model, tmp_path / "boxes.onnx")
+    assert (
+        cli("export", "yolo", "--weights", tmp_path / "boxes.onnx", "-o", tmp_path / "m.onnx")[0]
+        == 0
+    )
+    assert cli("segment", photos, "--model", tmp_path / "m.onnx", "-o", tmp_path)[0] == 0
+    saved = (tmp_path / "instances.json").read_text()
+    assert "bbox" in saved and "segmentation" not in saved
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["yolo"], "no published weights"),
+        (["resnet"], "no network 'resnet'"),
+        (["yolo", "--weights", "FSRCNN_x2.pb"], "not a valid ONNX"),
+        (["yolo", "--weights", "deeplabv3-mobilenetv2.onnx"], "not the layout"),
+        (["yolo", "--weights", "yolo11n-seg.onnx", "--size", "320x320"], "fixed at 640x640"),
+        (["yolo", "--weights", "yolo11n-seg.onnx", "--labels", "a,b"], "80 classes"),
+        (["yolo", "--weights", "yolo11n-seg.onnx", "--precision", "int8"], "--images"),
+        (["maskrcnn", "--weights", "yolo11n-seg.onnx"], "damaged"),
+        (["selfie", "--weights", "FSRCNN_x2.pb"], "not MediaPipe's"),
+        (["fsrcnn", "--size", "big"], "HEIGHTxWIDTH"),
+    ],
+)
+def test_wrong_usage_gets_one_line(arguments, words, cli, shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(shared / "models")
+    one_line(cli("export", *arguments, "-o", tmp_path / "m.onnx"), words)
+    assert not list(tmp_path.iterdir())
+
+
+def test_weights_are_never_overwritten_or_executed(cli, shared, tmp_path):
+    weights = shutil.copy(shared / "models/yolo11n-seg.onnx", tmp_path)
+    one_line(cli("export", "yolo", "--weights", weights, "-o", weights), "also an input")
+
+    class Marker:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (tmp_path / "w.pth").write_bytes(pickle.dumps(Marker(), 2))
+    one_line(
+        cli("export", "maskrcnn", "--weights", tmp_path / "w.pth", "-o", tmp_path / "m.onnx"),
+        "unsafe",
+    )
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("fsrcnn", "FSRCNN_x2.pb"), ("selfie", "selfie_segmentation.tflite")]
+)
+def test_damaged_weights_load_or_get_one_line(name, file, shared, tmp_path):
+    whole, rng, refused = (shared / "models" / file).read_bytes(), np.random.default_rng(0), 0
+    for turn in range(40):
+        content = np.frombuffer(
+            whole[: rng.integers(len(whole)) if turn % 4 == 0 else None], np.uint8
+        ).copy()
+        content[rng.integers(len(content), size=20)] = rng.integers(256, size=20)
+        (tmp_path / file).write_bytes(content.tobytes())
+        try:
+            draft_network(name, tmp_path / file, ExportOptions())
+        except FoveateError as error:
+            refused += "\n" not in str(error)
+    assert refused >= 10
+
+
+def test_a_download_is_checked_and_kept(tmp_path):
+    (tmp_path / "w.pth").write_bytes(b"abc")
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/w.pth"
+        with pytest.raises(FoveateError, match="damaged"):
+            fetch(Download(url, sha256="00"), "--weights")
+        first = fetch(Download(url, sha256="ba7816bf"), "--weights")
+        server.shutdown()
+    assert fetch(Download(url), "--weights") == first and first.read_bytes() == b"abc"
+    with pytest.raises(FoveateError, match=r"other\.pth .* pass the file to --weights"):
+        fetch(Download(f"http://127.0.0.1:{free_port()}/other.pth"), "--weights")
