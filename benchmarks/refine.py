@@ -15,7 +15,7 @@ from foveate.jobs.streaming import no_progress
 from foveate.refine.crop import Crop
 from foveate.refine.settings import Settings, Vapor
 from foveate.refine.tuning import Example, ders_of, tune
-from foveate.refine.vapor import vapor
+from foveate.refine.vapor import boxed, vapor
 from foveate_cli.console import print_table
 from tests.helpers import instances_of
 from tests.runtime.vapor_oracle import direct_vapor
@@ -68,15 +68,13 @@ def main(train: str, val: str) -> None:
     print_table(["method", *(f"{name} ({len(s)})" for name, s in sets.items())], rows)
     crops = [
         Crop(
-            cv2.resize(e.crop.image, (100, 100)),
-            cv2.resize(e.crop.soft, (100, 100)),
+            *(cv2.resize(a[boxed(e.crop)[2]], (100, 100)) for a in (e.crop.image, e.crop.soft)),
             (0, 0, 100, 100),
         )
         for e in sets["loose"][::4]
     ]
-    print(
-        f"100x100: vapor {milliseconds(vapor, crops):.2f} ms, direct {milliseconds(direct_vapor, crops):.0f} ms"
-    )
+    ours, direct = milliseconds(vapor, crops), milliseconds(direct_vapor, crops)
+    print(f"100x100: vapor {ours:.2f} ms, direct {direct:.0f} ms")
 
 
 if __name__ == "__main__":

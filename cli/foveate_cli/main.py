@@ -1,20 +1,25 @@
 """The `foveate` command."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
 from foveate_cli import (
     bench,
     build,
+    counts,
     demo,
     doctor,
     evaluate,
     export,
     models,
+    people,
     refine,
     segment,
+    site,
     survey,
+    traffic,
     train,
     tune,
     verify,
@@ -29,10 +34,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in [
+_COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     segment.segment,
     survey.survey,
+    people.people,
+    site.site,
+    traffic.traffic,
+    counts.counts,
     evaluate.eval_,
     refine.refine,
     tune.tune,
@@ -43,7 +52,8 @@ for command in [
     bench.bench,
     doctor.doctor,
     train.train,
-]:
+]
+for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
 
 

@@ -26,6 +26,7 @@ OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder t
 OutputFile = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 MinScore = Annotated[float, typer.Option(help="Drop what scores lower.")]
 Classes = Annotated[str | None, typer.Option(help="Keep only these: car,truck.")]
+SiteFile = Annotated[Path, typer.Argument(metavar="SITE.toml", help="A file from: foveate site.")]
 Overlays = Annotated[bool, typer.Option(help="Draw the results on each input.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Inputs = Annotated[list[Path], typer.Argument(help="Photos, videos and folders of them.")]

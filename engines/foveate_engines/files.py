@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from foveate_engines.errors import FoveateError
+from foveate_engines.errors import FoveateError, first_line
+
+_SAMPLED_BYTES = 2**17
 
 
 @contextmanager
@@ -41,6 +43,17 @@ def sha256_of(path: Path) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def sampled_digest(path: Path) -> str:
+    """Enough of a large file to tell it from another, and unchanged by copying it."""
+    try:
+        with path.open("rb") as file:
+            head, size = file.read(_SAMPLED_BYTES), file.seek(0, os.SEEK_END)
+            file.seek(max(size - _SAMPLED_BYTES, 0))
+            return f"{size} {hashlib.sha256(head + file.read()).hexdigest()}"
+    except OSError as error:
+        raise FoveateError(f"{path} cannot be read: {first_line(error)}") from error
 
 
 def cache_folder() -> Path:

@@ -57,8 +57,12 @@ def compare(
         else (one, other)
         for image, one, other in zip(inputs, first, second, strict=True)
     )
-    judge = {"instances": _instances, "foreground": _foregrounds, "upscale": _pictures}[card.task]
-    passed, figures = judge(pairs, TOLERANCES[card.precision])
+    judges: dict[str, Any] = {
+        "instances": _instances,
+        "foreground": _foregrounds,
+        "upscale": _pictures,
+    }
+    passed, figures = judges[card.task](pairs, TOLERANCES[card.precision])
     return Comparison(
         title, "proves nothing" if passed is None else "same" if passed else "differs", figures
     )

@@ -143,7 +143,7 @@ def test_separate_objects_are_each_found_once(seed):
 
 def test_only_enlarged_windows_are_super_resolved():
     class Upscaler:
-        card, backend, shapes = Card(task="upscale", scale=2), "test", []  # noqa: RUF012
+        card, backend, shapes = Card(task="upscale", scale=2), "test", []
 
         def run(self, images):
             self.shapes.append(images.shape[1:3])

@@ -6,6 +6,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from sklearn.cluster import DBSCAN
 
+from foveate.refine.vapor import canny_inside
+
 
 def direct_strength(grey, sigma):
     along_y, along_x = (
@@ -60,7 +62,9 @@ def direct_area(edges, starts):
 
 
 def direct_vapor(crop, settings):
-    grey, mask = cv2.cvtColor(crop.image, cv2.COLOR_RGB2GRAY), crop.mask
+    """The mask over the input mask's box, and the path."""
+    (box,) = ndimage.find_objects(crop.mask.astype(int))
+    grey, mask = cv2.cvtColor(crop.image[box], cv2.COLOR_RGB2GRAY), crop.mask[box]
     edges = direct_denoised(
         cv2.threshold(direct_strength(grey, settings.sigma), 0, 1, cv2.THRESH_OTSU)[1], settings
     )
@@ -69,5 +73,5 @@ def direct_vapor(crop, settings):
         area, failed = direct_area(edges, settings.starts), "coa"
         if settings.min_coa <= int(100 * area.sum() / mask.sum()) <= 100:
             return area, "moed"
-    edges = (cv2.Canny(grey, settings.canny / 3, settings.canny) > 0) & mask
+    edges = canny_inside(grey, mask, settings)
     return direct_area(edges, settings.starts) if edges.any() else mask, f"han:{failed}"

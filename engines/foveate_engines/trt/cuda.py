@@ -40,4 +40,4 @@ def used_bytes() -> int:
 def host_array(address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """A view of pinned memory."""
     memory = (ctypes.c_byte * (int(np.prod(shape)) * dtype.itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.ctypeslib.as_array(memory).view(dtype).reshape(shape)

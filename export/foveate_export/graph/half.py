@@ -7,11 +7,39 @@ from onnx import TensorProto, helper, numpy_helper
 _LEARNED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # What features pass through from one learned layer to the next. Boxes and grids reach a learned
 # layer only through a GridSample, a Gather or a comparison, and none of those is here.
-_BETWEEN = _LEARNED | set(
-    "Add AveragePool BatchNormalization Clip Concat DepthToSpace Div Erf Flatten GlobalAveragePool "
-    "HardSigmoid HardSwish Identity LayerNormalization LeakyRelu MaxPool Mul PRelu Pad Relu Reshape "
-    "Resize Sigmoid Slice Softmax Split Squeeze Sub Tanh Transpose Unsqueeze".split()
-)
+_BETWEEN = _LEARNED | {
+    "Add",
+    "AveragePool",
+    "BatchNormalization",
+    "Clip",
+    "Concat",
+    "DepthToSpace",
+    "Div",
+    "Erf",
+    "Flatten",
+    "GlobalAveragePool",
+    "HardSigmoid",
+    "HardSwish",
+    "Identity",
+    "LayerNormalization",
+    "LeakyRelu",
+    "MaxPool",
+    "Mul",
+    "PRelu",
+    "Pad",
+    "Relu",
+    "Reshape",
+    "Resize",
+    "Sigmoid",
+    "Slice",
+    "Softmax",
+    "Split",
+    "Squeeze",
+    "Sub",
+    "Tanh",
+    "Transpose",
+    "Unsqueeze",
+}
 _LARGEST = float(np.finfo(np.float16).max)
 
 

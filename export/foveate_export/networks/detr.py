@@ -68,8 +68,8 @@ class Layer(nn.Module):
         if keys_and_values:
             recalled = self.encoder_attn(tokens + places, *keys_and_values)
             tokens = self.encoder_attn_layer_norm(tokens + recalled)
-        tokens = self.final_layer_norm(tokens + self.fc2(self.fc1(tokens).relu()))
-        return tokens
+        result: Tensor = self.final_layer_norm(tokens + self.fc2(self.fc1(tokens).relu()))
+        return result
 
 
 def _sine_places(rows: int, columns: int) -> Tensor:

@@ -54,8 +54,8 @@ def _from_torchvision(state: State, path: Path) -> Loaded:
     if not second and published and sha256_of(path).startswith(published.sha256):
         # torchvision runs these weights, and no others, without the usual epsilon.
         for module in source.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.running_var -= module.eps  # type: ignore[operator]
+            if isinstance(module, nn.BatchNorm2d) and module.running_var is not None:
+                module.running_var -= module.eps
     masks = MaskBranch([nn.Sequential(heads.mask_head, heads.mask_predictor)])
     heads.mask_head = heads.mask_predictor = heads.mask_roi_pool = None
     return Loaded(Rcnn(source, masks).eval(), "maskrcnn", classes - 1, COCO_BY_ID, _DEFAULT_SIZE)

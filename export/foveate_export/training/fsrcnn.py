@@ -47,12 +47,12 @@ def train_fsrcnn(
         if min(photos[path].shape[:2]) < side:
             raise FoveateError(f"{path} is under {side} pixels on a side, too small to train on.")
     torch.manual_seed(schedule.seed)
-    model = _starting_as_bicubic(Fsrcnn(scale)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = _starting_as_bicubic(Fsrcnn(scale)).to(memory_format=torch.channels_last)
 
     def sample(rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         image = photos[training[rng.integers(len(training))]]
         top, left = (rng.integers(length - side + 1) for length in image.shape[:2])
-        patch = np.rot90(image[top : top + side, left : left + side], rng.integers(4))
+        patch = np.rot90(image[top : top + side, left : left + side], int(rng.integers(4)))
         # A sensor averages, and software that shrinks a photo mostly interpolates.
         return _pair(patch, scale, cv2.INTER_AREA if rng.random() < 0.3 else cv2.INTER_CUBIC)
 
@@ -95,7 +95,8 @@ def _pair(image: Array, scale: int, interpolation: int) -> tuple[Tensor, Tensor]
 def _loss(model: nn.Module, batch: list[Any], device: str, mixed: Any) -> Tensor:
     # No mixed precision: bfloat16 holds 8 bits, and the errors to remove are smaller than that.
     small, large = (torch.stack(column).to(device) for column in zip(*batch, strict=True))
-    return (model(small) - large).square().mean((1, 2, 3)).add(1e-5).sqrt().mean()
+    errors: Tensor = model(small) - large
+    return errors.square().mean((1, 2, 3)).add(1e-5).sqrt().mean()
 
 
 @torch.no_grad()

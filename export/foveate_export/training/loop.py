@@ -127,9 +127,7 @@ class _Stepper:
         self._job, self._optimiser, self._device = job, optimiser, device
         self._model = job.model
         if world > 1:
-            self._model = nn.parallel.DistributedDataParallel(
-                job.model, find_unused_parameters=True, broadcast_buffers=False
-            )
+            self._model = nn.parallel.DistributedDataParallel(job.model)
         kind = torch.device(device).type
         dtype = _fast_type(kind)
         self._mixed = partial(torch.autocast, kind, dtype, enabled=dtype is not None)

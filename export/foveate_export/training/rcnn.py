@@ -52,7 +52,7 @@ def train_rcnn(
     training, validation = _sets(data, schedule.seed)
     design = msgspec.structs.replace(design, labels=training.class_names)
     torch.manual_seed(schedule.seed)
-    model = build_rcnn(design).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = build_rcnn(design).to(memory_format=torch.channels_last)
     frozen_norms = initialise(model, design, init) or schedule.batch < 4
     frozen = _freeze(model, early=init != "none", norms=frozen_norms and init != "none")
     photos = Photos(loader_processes() or 1)

@@ -20,7 +20,22 @@ MAX_FILE_BYTES = 2**30
 _HEIF_SUFFIXES = {".heic", ".heif"}
 IMAGE_SUFFIXES = _HEIF_SUFFIXES | {
     f".{suffix}"
-    for suffix in "avif bmp gif jfif jpe jpeg jpg mpo pgm png ppm tif tiff webp".split()
+    for suffix in [
+        "avif",
+        "bmp",
+        "gif",
+        "jfif",
+        "jpe",
+        "jpeg",
+        "jpg",
+        "mpo",
+        "pgm",
+        "png",
+        "ppm",
+        "tif",
+        "tiff",
+        "webp",
+    ]
 }
 
 

@@ -23,7 +23,8 @@ def match_names(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]
     Either may have more leading folders than the other. A doubtful match is an error.
     """
     exact = set(offered)
-    by_tail, by_whole = defaultdict(list), defaultdict(list)
+    by_tail: dict[str, list[str]] = defaultdict(list)
+    by_whole: dict[str, list[str]] = defaultdict(list)
     for name in sorted(exact):
         for place, tail in enumerate(_tails(name)):
             (by_tail if place else by_whole)[tail].append(name)

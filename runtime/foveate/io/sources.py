@@ -13,7 +13,23 @@ from foveate_engines.errors import FoveateError
 
 VIDEO_SUFFIXES = {
     f".{suffix}"
-    for suffix in "3gp avi flv h264 m2ts m4v mkv mov mp4 mpeg mpg mts ts webm wmv".split()
+    for suffix in [
+        "3gp",
+        "avi",
+        "flv",
+        "h264",
+        "m2ts",
+        "m4v",
+        "mkv",
+        "mov",
+        "mp4",
+        "mpeg",
+        "mpg",
+        "mts",
+        "ts",
+        "webm",
+        "wmv",
+    ]
 }
 # A folder with this file in it holds our own drawings, which are never input unless asked for.
 _OUTPUT_MARK = ".foveate-output"

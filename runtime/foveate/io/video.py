@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import av
 import cv2
@@ -24,7 +24,7 @@ _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90
 
 def upright(frame: av.VideoFrame) -> Array:
     """A decoded frame as RGB, turned as a player shows it."""
-    image = np.ascontiguousarray(frame.to_ndarray(format="rgb24"))
+    image: Array = np.ascontiguousarray(frame.to_ndarray(format="rgb24"))
     quarters = round(frame.rotation / 90) % 4
     return cv2.rotate(image, _TURNS[quarters]) if quarters else image
 
@@ -59,7 +59,7 @@ def read_video(path: Path, name: str | None = None, every_s: float = 0) -> Itera
         stream.thread_type = "AUTO"
         step = 1 / (stream.guessed_rate or _DEFAULT_RATE)
         number, time, packets, due = -1, -step, 0, -math.inf
-        for packet in stream.container.demux(stream):  # type: ignore[union-attr]
+        for packet in stream.container.demux(stream):  # type: ignore[attr-defined]
             packets += packet.size > 0
             for frame in packet.decode():
                 stamp = None if frame.pts is None else frame.pts * (stream.time_base or step)
@@ -117,7 +117,7 @@ class _Sound:
         self, output: av.container.OutputContainer, source: Path | None, files: ExitStack
     ) -> None:
         self._output, self._time = output, float("-inf")
-        self._packets: Iterator[av.Packet] = iter(())
+        self._packets: Iterator[Any] = iter(())
         if source is None:
             return
         container = files.enter_context(av.open(str(source.absolute()), metadata_errors="replace"))
@@ -132,7 +132,7 @@ class _Sound:
     @staticmethod
     def _copied(
         container: av.container.InputContainer, track: av.AudioStream, target: av.AudioStream
-    ) -> Iterator[av.Packet]:
+    ) -> Iterator[Any]:
         for packet in container.demux(track):
             if packet.dts is not None:
                 packet.stream = target
@@ -141,7 +141,7 @@ class _Sound:
     @staticmethod
     def _encoded(
         container: av.container.InputContainer, track: av.AudioStream, target: av.AudioStream
-    ) -> Iterator[av.Packet]:
+    ) -> Iterator[Any]:
         for frame in container.decode(track):
             yield from target.encode(frame)
         yield from target.encode(None)

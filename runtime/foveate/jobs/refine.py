@@ -92,6 +92,7 @@ def tune_files(
             Example.of(photo.file_name, frame.image, *pair)
             for pair in matched_masks(guesses, known)
         ]
+        examples = [example for example in examples if example.crop.mask.any()]
         if len(examples) >= _MAX_EXAMPLES:
             break
     tuning = tune(examples, progress)
@@ -114,7 +115,8 @@ def _sources(dataset: Dataset, images: Iterable[str | Path], masks: Path) -> dic
     sources = locate_photos(dataset, images)
     if not sources:
         raise FoveateError(
-            f"None of the photos that {masks} lists is among the inputs. For video, use: foveate segment --refine"
+            f"None of the photos that {masks} lists is among the inputs. "
+            "For video, use: foveate segment --refine"
         )
     return sources
 

@@ -36,7 +36,8 @@ class Crop:
         across, down = (max(round(_MARGIN * side), _MIN_MARGIN) for side in (x1 - x0, y1 - y0))
         x0, y0 = max(x0 - across, 0), max(y0 - down, 0)
         x1, y1 = min(x1 + across, photo.shape[1]), min(y1 + down, photo.shape[0])
-        image, soft = photo[y0:y1, x0:x1], patch.within((x0, y0, x1, y1)).astype(np.float32)
+        image = photo[y0:y1, x0:x1]
+        soft: Array = patch.within((x0, y0, x1, y1)).astype(np.float32)
         if (zoom := MAX_SIDE / max(soft.shape)) < 1:
             size = max(round((x1 - x0) * zoom), 1), max(round((y1 - y0) * zoom), 1)
             image, soft = (cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (image, soft))

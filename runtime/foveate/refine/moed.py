@@ -33,7 +33,7 @@ def edge_strength(grey: Array, sigma: float) -> Array:
         for kernels in [(slope, bell), (bell, slope)]
     ]
     strongest = np.abs(_STEERING @ np.array(bases)).max(axis=0).reshape(grey.shape)
-    return cv2.convertScaleAbs(strongest, alpha=255 / max(float(strongest.max()), 1e-3))
+    return np.asarray(cv2.convertScaleAbs(strongest, alpha=255 / max(float(strongest.max()), 1e-3)))
 
 
 def otsu(strength: Array) -> Array:
@@ -50,11 +50,11 @@ def dbscan(points: Array, eps: float, min_points: int) -> Array:
     disc = (down**2 + across**2 <= eps**2).astype(np.uint8)
     near = cv2.filter2D(points, -1, disc.astype(np.float32), borderType=cv2.BORDER_CONSTANT)
     core = (near >= min_points) & (points > 0)
-    count, pieces = cv2.connectedComponents(
+    count, labelled = cv2.connectedComponents(
         core.view(np.uint8), connectivity=8 if disc[reach - 1, reach - 1] else 4
     )
     # A cluster is named by its first core pixel, and a border pixel goes to the first that reaches it.
-    places = np.flatnonzero(core)
+    places, pieces = np.flatnonzero(core), np.asarray(labelled, np.int32)
     owners, names = pieces.ravel()[places], np.full(count, np.inf, np.float32)
     names[owners[::-1]] = places[::-1] + 1
     while True:

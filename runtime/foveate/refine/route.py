@@ -24,7 +24,7 @@ def route(points: Array, start: int) -> Array:
     On a grid the nearest pixel is nearly always a few steps away, so a scan outwards replaces the
     paper's k-d tree.
     """
-    padded = cv2.copyMakeBorder(points.view(np.uint8), *[_REACH] * 4, cv2.BORDER_CONSTANT)
+    padded = np.pad(points, _REACH)
     width, free = padded.shape[1], bytearray(padded.tobytes())
     still_free, left = np.frombuffer(free, bool), np.flatnonzero(padded)
     steps, here, visited = _steps(width), int(left[start]), []
@@ -39,7 +39,8 @@ def route(points: Array, start: int) -> Array:
             left = left[still_free[left]]
             rows, columns = np.divmod(left, width)
             here = int(left[((rows - here // width) ** 2 + (columns - here % width) ** 2).argmin()])
-    return np.column_stack(np.divmod(np.array([*visited, here], np.int32), width)[::-1]) - _REACH
+    rows, columns = np.divmod(np.array([*visited, here], np.int32), width)
+    return np.column_stack([columns - _REACH, rows - _REACH])
 
 
 def filled(points: Array, path: Array) -> Array:

@@ -18,7 +18,11 @@ class _Strict(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Vapor(_Strict, frozen=True):
-    """The paper's values. It gives none for `starts` and `canny`."""
+    """The paper's values. It gives none for `starts` or for Canny.
+
+    Canny's blur is a share of the mask's side, and its upper threshold a percentile of the
+    gradient inside the mask, so that both hold at any size and contrast.
+    """
 
     sigma: Positive = 4.0
     eps: Annotated[float, Meta(ge=1, le=5)] = 2.0
@@ -27,7 +31,8 @@ class Vapor(_Strict, frozen=True):
     max_opr: Percent = 19
     min_coa: Percent = 36
     starts: Annotated[int, Meta(ge=1, le=100)] = 2
-    canny: Annotated[float, Meta(gt=0)] = 150.0
+    canny_blur: Annotated[float, Meta(gt=0, le=1)] = 0.025
+    canny_percentile: Percent = 80
 
 
 class Crf(_Strict, frozen=True):

@@ -1,6 +1,6 @@
 """Fitting refinement to labelled masks, one parameter at a time as the paper does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from foveate.refine.moed import denoised, edge_strength, otsu
 from foveate.refine.refiner import refine_crop
 from foveate.refine.route import optimal_area
 from foveate.refine.settings import Crf, Method, Settings, Shrink, Vapor
-from foveate.refine.vapor import failed_check, han
+from foveate.refine.vapor import boxed, failed_check, han
 from foveate_engines.engine import Array
 from foveate_engines.errors import FoveateError
 
@@ -23,9 +23,10 @@ Parameters = TypeVar("Parameters", Vapor, Crf, Shrink)
 MIN_EXAMPLES = 8
 _HELD_OUT = 0.3
 _VAPOR_VALUES: dict[str, Sequence[Any]] = {
-    "canny": (50, 100, 150, 225, 300, 400),
+    "canny_blur": (0.01, 0.025, 0.04, 0.06),
+    "canny_percentile": (50, 65, 80, 90),
     "max_opr": (0, 10, 19, 30, 45, 60, 100),
-    "min_coa": (0, 10, 20, 28, 36, 50),
+    "min_coa": (10, 20, 28, 36, 50),
     "sigma": (0.7, 1, 1.5, 2, 3, 4, 6),
     "min_points": (5, 8, 11, 13),
     "size_coefficient": (5, 7, 10, 14, 21, 30),
@@ -113,7 +114,12 @@ def tune(examples: Sequence[Example], progress: Callable[[int, int], None]) -> T
 
 def tune_vapor(examples: Sequence[Example]) -> Vapor:
     """Each stage is computed once for the parameters that it depends on."""
-    greys = [cv2.cvtColor(example.crop.image, cv2.COLOR_RGB2GRAY) for example in examples]
+    greys, masks, boxes = zip(*(boxed(example.crop) for example in examples), strict=True)
+
+    def der_of(place: int, mask: Array) -> float:
+        result = np.zeros_like(examples[place].truth)
+        result[boxes[place]] = mask
+        return examples[place].der(result)
 
     @cache
     def edges(place: int, stage: Vapor) -> Array:
@@ -124,18 +130,20 @@ def tune_vapor(examples: Sequence[Example]) -> Vapor:
         return optimal_area(edges(place, stage), stage.starts)
 
     @cache
-    def exception(place: int, canny: float) -> float:
-        return examples[place].der(
-            han(greys[place], examples[place].crop.mask, Vapor(canny=canny), {})
-        )
+    def exception(place: int, stage: Vapor) -> float:
+        return der_of(place, han(greys[place], masks[place], stage, {}))
 
-    def cost(place: int, settings: Vapor) -> float:
-        stage = replace(settings, max_opr=0, min_coa=0, canny=1)
-        if failed_check(
-            edges(place, stage), lambda: area(place, stage), examples[place].crop.mask, settings
-        ):
-            return exception(place, settings.canny)
-        return examples[place].der(area(place, stage))
+    def cost(place: int, chosen: Vapor) -> float:
+        stage = Vapor(
+            sigma=chosen.sigma,
+            min_points=chosen.min_points,
+            size_coefficient=chosen.size_coefficient,
+        )
+        if failed_check(edges(place, stage), lambda: area(place, stage), masks[place], chosen):
+            return exception(
+                place, Vapor(canny_blur=chosen.canny_blur, canny_percentile=chosen.canny_percentile)
+            )
+        return der_of(place, area(place, stage))
 
     return _descend(
         Vapor(), _VAPOR_VALUES, lambda p: sum(cost(n, p) for n in range(len(examples))), 2
@@ -144,11 +152,14 @@ def tune_vapor(examples: Sequence[Example]) -> Vapor:
 
 def _descend(
     start: Parameters,
-    values: dict[str, Sequence[Any]],
+    values: Mapping[str, Sequence[Any]],
     cost: Callable[[Parameters], float],
     rounds: int,
 ) -> Parameters:
     best, remembered = start, cache(cost)
-    for name, options in list(values.items()) * rounds:
-        best = min([best, *(replace(best, **{name: option}) for option in options)], key=remembered)
+    for _ in range(rounds):
+        for name, options in values.items():
+            best = min(
+                [best, *(replace(best, **{name: option}) for option in options)], key=remembered
+            )
     return best

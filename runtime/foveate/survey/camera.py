@@ -159,20 +159,23 @@ def _undistorted(points: Array, distortion: tuple[float, ...]) -> Array:
 
 def displaced(origin: tuple[float, float], east_north: Array) -> Array:
     """(longitude, latitude) of points `[N,2]` that lie so many metres from `origin`."""
-    east, north = east_north.T
-    starts = ([value] * len(east) for value in origin)
+    (east, north), (longitudes, latitudes) = east_north.T, _repeated(origin, len(east_north))
+    bearings, distances = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
     return np.column_stack(
-        EARTH.fwd(
-            *starts, np.degrees(np.arctan2(east, north)).tolist(), np.hypot(east, north).tolist()
-        )[:2]
+        EARTH.fwd(longitudes, latitudes, bearings.tolist(), distances.tolist())[:2]
     )
 
 
 def metres_from(origin: tuple[float, float], lon_lat: Array) -> Array:
     """The inverse of `displaced`."""
-    starts = ([value] * len(lon_lat) for value in origin)
-    bearing, _, distance = map(np.array, EARTH.inv(*starts, *lon_lat.T.tolist()))
-    return (
-        np.column_stack([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))])
-        * distance[:, None]
+    longitudes, latitudes = _repeated(origin, len(lon_lat))
+    bearings, _, distances = EARTH.inv(
+        longitudes, latitudes, lon_lat[:, 0].tolist(), lon_lat[:, 1].tolist()
     )
+    angles = np.radians(bearings)
+    return np.column_stack([np.sin(angles) * distances, np.cos(angles) * distances])
+
+
+def _repeated(point: tuple[float, float], count: int) -> tuple[list[float], list[float]]:
+    """As lists, because pyproj takes an array of one for a scalar."""
+    return [point[0]] * count, [point[1]] * count

@@ -14,9 +14,8 @@ from foveate.survey.metadata import read_photo_metadata
 from foveate.survey.readings import Readings
 from foveate.survey.telemetry import Telemetry, read_srt, srt_beside
 from foveate_engines.engine import Array
-from foveate_engines.errors import FoveateError, first_line
-
-_SAMPLED_BYTES = 2**17
+from foveate_engines.errors import FoveateError
+from foveate_engines.files import sampled_digest
 
 
 class Shot(NamedTuple):
@@ -51,7 +50,7 @@ class Flight:
         row = row or Readings()
         srt = srt_beside(source.path) if source.is_video and source.path.exists() else None
         key = hashlib.sha256(
-            f"{source.name} {_digest(source.path)} {srt and _digest(srt)} {row}".encode()
+            f"{source.name} {sampled_digest(source.path)} {srt and sampled_digest(srt)} {row}".encode()
         ).hexdigest()[:24]
 
         def known(own: Readings) -> Readings:
@@ -81,14 +80,3 @@ def _telemetry(srt: Path | None) -> Callable[[float], Readings]:
         unknown = Readings(doubt=str(error).rstrip("."))
         return lambda _: unknown
     return telemetry.at
-
-
-def _digest(path: Path) -> str:
-    """Enough of a file to tell it from another, and unchanged by copying it."""
-    try:
-        with path.open("rb") as file:
-            head, size = file.read(_SAMPLED_BYTES), file.seek(0, 2)
-            file.seek(max(size - _SAMPLED_BYTES, 0))
-            return f"{size} {hashlib.sha256(head + file.read()).hexdigest()}"
-    except OSError as error:
-        raise FoveateError(f"{path} cannot be read: {first_line(error)}") from error

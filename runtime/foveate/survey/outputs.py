@@ -13,10 +13,29 @@ from foveate.survey.records import Coverage, Point, SurveyedPhoto
 from foveate_engines.files import replacing
 
 FORMAT_VERSION = 1
-HOLE_COLUMNS = (
-    "id label latitude longitude position_error_m area_m2 area_error_m2 diameter_m length_m size_class "
-    "cut score photos file_name x0 y0 x1 y1 area_px height_source focal_source"
-).split()
+HOLE_COLUMNS = [
+    "id",
+    "label",
+    "latitude",
+    "longitude",
+    "position_error_m",
+    "area_m2",
+    "area_error_m2",
+    "diameter_m",
+    "length_m",
+    "size_class",
+    "cut",
+    "score",
+    "photos",
+    "file_name",
+    "x0",
+    "y0",
+    "x1",
+    "y1",
+    "area_px",
+    "height_source",
+    "focal_source",
+]
 
 
 def hole_row(number: int, hole: Hole) -> dict[str, Any]:

@@ -27,7 +27,7 @@ _BY_ALIAS = {alias: column for column, aliases in _COLUMNS.items() for alias in 
 
 def read_pose_table(path: Path) -> dict[str, Readings]:
     """Readings by file name. Columns that are absent or cells that are empty override nothing."""
-    table = {}
+    table: dict[str, Readings] = {}
     for line, row in _rows(path):
         name = row.pop("file_name", "")
         values = {

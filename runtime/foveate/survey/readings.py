@@ -53,7 +53,7 @@ class Readings:
             changes |= {"airframe": False, "roll": other.roll}
         if other.yaw is not None:
             changes["doubt"] = ""
-        return replace(self, **changes)  # type: ignore[arg-type]
+        return replace(self, **changes)
 
     def pose(self, size_hw: tuple[int, int], ground_offset_m: float = 0) -> Pose:
         """Raises FoveateError with the reason if there is no usable pose."""

@@ -33,8 +33,11 @@ def _noise(shape: tuple[int, ...], grain: float, rng: np.random.Generator) -> Ar
 
 
 def _asphalt(size_hw: tuple[int, int], rng: np.random.Generator) -> Array:
-    light = 138 + sum(
-        weight * _noise(size_hw, grain, rng) for grain, weight in [(1, 5), (3, 3), (200, 4)]
+    light = (
+        138
+        + 5 * _noise(size_hw, 1, rng)
+        + 3 * _noise(size_hw, 3, rng)
+        + 4 * _noise(size_hw, 200, rng)
     )
     return np.asarray(light[..., None] * np.array([1, 0.99, 0.97]), np.float32)
 

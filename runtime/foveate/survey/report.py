@@ -46,12 +46,14 @@ def _summary(photos: Sequence[SurveyedPhoto], holes: Sequence[Hole]) -> Iterator
     if covered:
         smallest = max(coverage.smallest_hole_m for coverage in covered)
         far = max(coverage.smallest_hole_far_m for coverage in covered)
+        edges = f" ({100 * far:.0f} cm at a photo's far edge)" if far > 1.1 * smallest else ""
         yield (
-            f"Holes under {100 * smallest:.0f} cm across, or {100 * far:.0f} cm at a photo's far edge, "
-            "could not have been seen in every photo. Finding none does not show that a road is sound."
+            f"Holes under {100 * smallest:.0f} cm across{edges} were too small to see in some or all "
+            "photos. Finding none does not show that a road is sound."
         )
     if len(covered) < len(photos):
-        yield f"{len(photos) - len(covered)} photos have no usable pose: their finds are not measured, mapped or merged."
+        unplaced = len(photos) - len(covered)
+        yield f"{unplaced} photos have no usable pose: their finds are not measured, mapped or merged."
 
 
 def _map(photos: Sequence[SurveyedPhoto], holes: Sequence[Hole]) -> Iterator[str]:
@@ -76,7 +78,8 @@ def _map(photos: Sequence[SurveyedPhoto], holes: Sequence[Hole]) -> Iterator[str
         if hole.measures:
             x, y = drawn([hole.measures.centre])[0]
             yield f'<a href="#hole{number}" class="{hole.size_class}"><title>Pothole {number}</title>'
-            yield f'<path d="M{x:.2f} {y:.2f}h0"/>{polygon(hole.measures.outline, f"Pothole {number}", "outline")}</a>'
+            yield f'<path d="M{x:.2f} {y:.2f}h0"/>'
+            yield polygon(hole.measures.outline, f"Pothole {number}", "outline") + "</a>"
     yield '</svg><p id="scale"></p>'
 
 
@@ -92,7 +95,8 @@ def _cells(*cells: tuple[object, str]) -> str:
 
 def _hole(number: int, hole: Hole, thumbnail: bytes) -> str:
     row = hole_row(number, hole)
-    picture = f'<td><img alt="Pothole {number}" src="data:image/jpeg;base64,{base64.b64encode(thumbnail).decode()}"></td>'
+    jpeg = base64.b64encode(thumbnail).decode()
+    picture = f'<td><img alt="Pothole {number}" src="data:image/jpeg;base64,{jpeg}"></td>'
     forms = {
         "size_class": "",
         "diameter_m": ".2f",

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from foveate.boxes import touching_pairs
 from foveate.instances import Instances
 from foveate.io.drawing import draw_patch
 from foveate.io.images import encode_image
-from foveate.masks import Patch
+from foveate.masks import Patch, shared_pixels
 from foveate.pixels import check_image, size_of
 from foveate.refine.refiner import Refiner
 from foveate.survey.camera import Pose
@@ -24,7 +25,7 @@ _MODEL_PIXELS = 16  # the smallest hole that the model is trained on
 _PHOTO_PIXELS = 8  # enlarging fewer than this shows nothing more
 _OVERLAP = 0.15
 _ANGLE_ERROR = math.radians(1)
-_OUTLINE_ERROR = 0.05  # of the hole's side, and at least half a pixel
+_OUTLINE_ERROR = 0.07  # of the hole's side, and at least half a pixel
 _THUMBNAIL_SIDE = 112
 
 
@@ -50,11 +51,8 @@ class Surveyor:
             hole_px = self.min_diameter_m / _sampling(pose, size_hw)[0]
             zoom = _MODEL_PIXELS / max(hole_px, _PHOTO_PIXELS)
         result = self.segmenter.inspect(image, Grid(zoom=zoom, overlap=_OVERLAP))
-        found = (
-            self.refiner.refine(image, result.instances).instances
-            if self.refiner
-            else result.instances
-        )
+        found = _without_overlaps(result.instances)
+        found = self.refiner.refine(image, found).instances if self.refiner else found
         smallest = max(
             _MODEL_PIXELS / float(zooms(result.windows, self.segmenter.card.size_hw).max()),
             _PHOTO_PIXELS,
@@ -72,6 +70,18 @@ class Surveyor:
             sightings=sightings,
             note="; ".join(filter(None, notes)),
         )
+
+
+def _without_overlaps(found: Instances) -> Instances:
+    """Two holes cannot share a piece of road, so of two that mostly do, the less sure one goes."""
+    dropped = set()
+    for better, worse in sorted(map(sorted, np.column_stack(touching_pairs(found.boxes)).tolist())):
+        pair = found.patch(better).hard(), found.patch(worse).hard()
+        if better not in dropped and 2 * shared_pixels(*pair) > min(
+            np.count_nonzero(p.pixels) for p in pair
+        ):
+            dropped.add(worse)
+    return found[[index for index in range(len(found)) if index not in dropped]]
 
 
 def _border(size_hw: tuple[int, int]) -> Array:

@@ -83,7 +83,7 @@ def select_cliques(linked: Array, repeats: int) -> list[list[int]]:
         uses += taken
         retired = taken & (uses >= repeats)
         if retired.any():
-            shrunk = members[:, retired].any(axis=1)
+            shrunk = members[:, retired].sum(axis=1) > 0
             members = _without_subsets(members & ~retired, shrunk)
     return chosen
 

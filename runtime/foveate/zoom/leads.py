@@ -11,7 +11,6 @@ from foveate_engines.engine import Array
 
 # Past the last, a photo has no more detail to give and accuracy falls.
 ZOOMS = (0.65, 0.9, 1.3, 1.7, 2.1, 2.6)
-_MIN_GAIN = 0.3
 _SECOND_OPINION = 3.0
 _PLACE_OVERLAP = 0.85  # between the places that are tried for a window
 _CONTEXT_PIXELS = 4.0
@@ -79,19 +78,21 @@ def unseen(looks: Looks) -> Leads:
     )
 
 
-def choose_windows(leads: Leads, count: int, looks: Looks) -> Array:
+def choose_windows(
+    leads: Leads, count: int, looks: Looks, min_gain: float = 0.3, max_zoom: float = ZOOMS[-1]
+) -> Array:
     """Greedily, up to `count` windows that each gain most over the looks that leads have had."""
-    scales = [_Scale(zoom, leads.boxes, looks) for zoom in ZOOMS]
+    scales = [_Scale(zoom, leads.boxes, looks) for zoom in ZOOMS if zoom <= max_zoom]
     worths = worth(np.array(ZOOMS)[:, None] * leads.sizes)
     seen, doubt, fresh = leads.seen.copy(), leads.doubt.copy(), ~leads.tried.T
     chosen = [NO_WINDOWS]
     for _ in range(count):
         gains = np.maximum(worths - seen, 0) + fresh * doubt * np.minimum(worths, seen)
         gains = (leads.weights * gains).astype(np.float32)
-        offers = [scale.best_place(row) for scale, row in zip(scales, gains, strict=True)]
-        level = max(range(len(ZOOMS)), key=lambda level: offers[level][0])
+        offers = [scale.best_place(row) for scale, row in zip(scales, gains, strict=False)]
+        level = max(range(len(scales)), key=lambda level: offers[level][0])
         gain, held = offers[level]
-        if gain < _MIN_GAIN:
+        if gain < min_gain:
             break
         seen[held] = np.maximum(seen, worths[level])[held]
         doubt[held] /= 2

@@ -23,7 +23,8 @@ def merge(looks: Looks, min_score: float) -> Instances:
         return found
     grids = None if found.masks is None else np.stack(found.masks.tolist())
     quality = worth(looks.sizes * looks.zooms[looks.seen_in])
-    weights = found.scores**3 * quality**2
+    # Zoom has nothing to add to an object that is large in the first pass, and takes its context.
+    weights = found.scores**3 * quality**2 * (1 + 30 * (looks.seen_in == 0) * quality**16)
     heads, group = np.unique(leaders(looks, grids, weights), return_inverse=True)
     scores = _scores(looks, heads, group, min_score)
     # A fragment has no say in the shape of an object that some window showed whole.
@@ -54,7 +55,7 @@ def _scores(looks: Looks, heads: Array, group: Array, min_score: float) -> Array
     """Each object's best score, lowered if good looks at it disagree and raised if others agree.
 
     A tiny object is missed by chance, so agreement counts most. One that was plain to see from
-    the start is not, so for that one disagreement does.
+    the start is not, so for that one disagreement does, and a large one keeps its first score.
     """
     votes = np.zeros((len(heads), len(looks.windows)), np.float32)
     np.maximum.at(votes, (group, looks.seen_in), looks.found.scores)
@@ -68,7 +69,8 @@ def _scores(looks: Looks, heads: Array, group: Array, min_score: float) -> Array
     best, support = ranked[:, -1], 1 - np.prod(1 - ranked[:, :-1], axis=1)
     doubt = _MAX_DOUBT * quality[:, 0] ** 2
     doubted = best + doubt * (mean - best)
-    scores: Array = doubted + support * np.maximum(_SUPPORTED_SCORE - doubted, 0)
+    supported = doubted + support * np.maximum(_SUPPORTED_SCORE - doubted, 0)
+    scores: Array = supported + quality[:, 0] ** 8 * (votes[:, 0] - supported)
     return scores
 
 

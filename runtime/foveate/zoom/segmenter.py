@@ -91,9 +91,8 @@ class Segmenter:
     @property
     def fingerprint(self) -> str:
         """Text that changes if the weights, the score threshold or the classes do."""
-        wanted = self._viewer.wanted
-        weights = getattr(self.engine, "sha256", "")
-        return f"{weights} {self.card} {self.min_score} {None if wanted is None else wanted.nonzero()[0].tolist()}"
+        classes = None if self._viewer.wanted is None else self._viewer.wanted.nonzero()[0].tolist()
+        return f"{getattr(self.engine, 'sha256', '')} {self.card} {self.min_score} {classes}"
 
     def segment(self, image: Array) -> Instances:
         """The instances in one uint8 RGB image `[H,W,3]`, best first."""

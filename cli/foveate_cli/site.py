@@ -1,0 +1,21 @@
+"""foveate site"""
+
+from typing import Annotated
+
+from typer import Argument
+
+from foveate_cli import options
+from foveate_cli.console import logger
+
+
+def site(
+    source: Annotated[
+        str, Argument(help="A video, a photo, a stream's URL, /dev/video0 or csi:0.")
+    ],
+    output: options.OutputFile,
+) -> None:
+    """Write a page on which to draw counting lines and save site.toml."""
+    from foveate.traffic.site_page import write_site_page
+
+    write_site_page(source, output)
+    logger.info(f"Open {output} in a browser, draw the lines, and save site.toml.")

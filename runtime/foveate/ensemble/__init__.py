@@ -1,0 +1,1 @@
+"""Steady masks of people in video, from several foreground models."""

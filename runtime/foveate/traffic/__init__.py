@@ -1,0 +1,1 @@
+"""A roadside unit: tracking, counting lines, speed, storage and publishing."""

@@ -1,0 +1,142 @@
+"""The site file. docs/traffic.md describes each key."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from foveate.io.live import is_live
+from foveate.io.toml import read_toml
+from foveate.traffic.speed import ground_homography
+from foveate_engines.embedded import EMBEDDED
+from foveate_engines.errors import FoveateError
+
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
+Coordinate = Annotated[float, Meta(ge=-1e7, le=1e7)]
+Point = tuple[Coordinate, Coordinate]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Side = Annotated[int, Meta(gt=0)]
+VEHICLES = ("bicycle", "car", "motorcycle", "bus", "truck")
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Line(_Table, frozen=True):
+    """For a line drawn from left to right, `forward` is up the picture."""
+
+    name: Name
+    start: Point
+    end: Point
+    forward: Name = "forward"
+    backward: Name = "backward"
+
+    def __post_init__(self) -> None:
+        if self.start == self.end or self.forward == self.backward:
+            raise ValueError("a line needs two different ends and two different directions")
+
+
+class GroundPoint(_Table, frozen=True):
+    pixel: Point
+    metres: Point
+
+
+class Camera(_Table, frozen=True):
+    """Points are in the pixels of a frame of `size`, and follow the stream if its size changes."""
+
+    source: Annotated[str, Meta(min_length=1)]
+    line: Annotated[list[Line], Meta(min_length=1, max_length=64)]
+    name: Name = "camera"
+    size: tuple[Side, Side] | None = None
+    ground: list[GroundPoint] = []
+    start: datetime | None = None
+    stride: Side = 1
+    hardware_decoding: bool = False
+
+    def __post_init__(self) -> None:
+        _check_unique("line", [line.name for line in self.line])
+        if self.ground:
+            ground_homography([p.pixel for p in self.ground], [p.metres for p in self.ground])
+        if not is_live(self.source) and self.start is None:
+            raise ValueError(
+                "a recording needs its start time, such as start = 2026-05-04T07:30:00"
+            )
+
+
+class Mqtt(_Table, frozen=True):
+    host: Name
+    port: Port = 8883
+    tls: bool = True
+    ca_file: str | None = None
+    username: str | None = None
+    topic: Annotated[str, Meta(pattern=r"^[^+#$\x00][^+#\x00]*$")] = "foveate"
+
+
+class Metrics(_Table, frozen=True):
+    port: Port = 9464
+    host: str = "127.0.0.1"
+
+
+class Site(_Table, frozen=True):
+    unit: Name
+    model: str
+    camera: Annotated[list[Camera], Meta(min_length=1, max_length=32)]
+    timezone: str = "UTC"
+    database: str = "counts.db"
+    classes: list[str] | None = None
+    min_score: Annotated[float, Meta(gt=0, le=1)] = 0.3
+    windows: Annotated[int, Meta(ge=0, le=64)] = 2
+    fps: Annotated[float, Meta(gt=0, le=240)] = 10.0
+    retention_days: Annotated[float, Meta(gt=0)] | None = None
+    mqtt: Mqtt | None = None
+    metrics: Metrics | None = None
+    format_version: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        _check_unique("camera", [camera.name for camera in self.camera])
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError) as error:
+            raise ValueError(
+                f"timezone '{self.timezone}' is unknown; expected one like Europe/Madrid"
+            ) from error
+
+    def utc_seconds(self, moment: datetime) -> float:
+        """A time without an offset is the site's own."""
+        return (
+            moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.timezone))
+        ).timestamp()
+
+
+def _check_unique(kind: str, names: list[str]) -> None:
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"more than one {kind} is named '{twice}'")
+
+
+def read_site(path: Path) -> Site:
+    """Read a site file, with its paths made relative to where it lies."""
+    site = read_toml(path, Site)
+
+    def beside(name: str) -> str:
+        if "\0" in name:
+            raise FoveateError(f"{path}: a path holds a null character.")
+        return str(path.parent / Path(name).expanduser())
+
+    named = site.model in EMBEDDED or not (
+        Path(site.model).suffix or Path(beside(site.model)).exists()
+    )
+    return replace(
+        site,
+        model=site.model if named else beside(site.model),
+        database=beside(site.database),
+        camera=[
+            c if is_live(c.source) else replace(c, source=beside(c.source)) for c in site.camera
+        ],
+        mqtt=site.mqtt
+        and replace(site.mqtt, ca_file=site.mqtt.ca_file and beside(site.mqtt.ca_file)),
+    )

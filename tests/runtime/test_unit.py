@@ -1,0 +1,339 @@
+"""The traffic unit as a whole, against real servers."""
+
+import csv
+import os
+import random
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from foveate.io.live import LiveSource, gstreamer_pipeline, redacted
+from foveate.io.video import read_video
+from foveate.jobs.traffic import run_traffic
+from foveate.traffic.bins import BIN_COLUMNS, read_bins, read_vehicles
+from foveate.traffic.health import Seconds
+from foveate.traffic.site import read_site
+from foveate.traffic.store import Store, Vehicle, connected
+from tests.helpers import BlobEngine, free_port, one_line, wait_until
+from tests.runtime import servers
+
+START = "start = 2026-10-25T02:59:58+02:00"  # two seconds before the clocks go back
+UNIT = """if True:
+    import pathlib, sys
+    from foveate.jobs.traffic import run_traffic
+    from foveate.traffic.site import read_site
+    from tests.helpers import BlobEngine
+    run_traffic(read_site(pathlib.Path(sys.argv[1])), BlobEngine(side=160))
+"""
+
+
+def write_site(folder, source, camera="", top="", tables="", model="potholes", line="[0, 120]"):
+    (folder / "site.toml").write_text(
+        f"unit = 'a/7 #1'\nmodel = '{model}'\ntimezone = 'Europe/Madrid'\n{top}\n"
+        f"[[camera]]\nsource = '{source}'\nsize = [320, 240]\n{camera}\n"
+        f"[[camera.line]]\nname = '=lane'\nstart = {line}\nend = [320, {line.split()[1]}\n{tables}",
+        encoding="utf-8-sig",
+        newline="\r\n",
+    )
+    return folder / "site.toml"
+
+
+def bins_of(site):
+    return [dict(zip(BIN_COLUMNS, row, strict=True)) for row in read_bins(site)]
+
+
+@contextmanager
+def running(site, engine):
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(run_traffic, site, engine, stop)
+        try:
+            wait_until(Path(site.database + "-wal").exists)
+            yield
+        finally:
+            stop.set()
+    result.result()
+
+
+@pytest.mark.parametrize("stride", [1, 3])
+def test_the_motorway_count(stride, cli, shared, yolo, tmp_path):
+    source = shared / "data/video/motorway.avi"
+    site = write_site(
+        tmp_path,
+        source,
+        f"{START}\nstride = {stride}",
+        "windows = 0",
+        model=yolo,
+        line="[100, 150]",
+    )
+    assert cli("traffic", site)[0] == 0
+    rows = list(csv.DictReader(cli("counts", site)[1].splitlines()))
+    assert abs(sum(int(row["count"]) for row in rows if row["direction"] == "forward") - 22) <= 1
+    assert {row["line"] for row in rows} == {"'=lane"} and {row["mean_kmh"] for row in rows} == {""}
+
+
+def test_a_recording_repeats_exactly_and_bins_follow_the_sites_clock(cli, tmp_path):
+    corners = [([0, 0], [0, 24]), ([320, 0], [32, 24]), ([320, 240], [32, 0]), ([0, 240], [0, 0])]
+    ground = "".join(
+        f"[[camera.ground]]\npixel = {pixel}\nmetres = {metres}\n" for pixel, metres in corners
+    )
+    path = write_site(tmp_path, servers.road_clip(tmp_path / "road.mp4", 5), START, tables=ground)
+    site, runs = read_site(path), []
+    for _ in range(2):
+        run_traffic(site, BlobEngine(side=160), tracks=tmp_path / "mot", video=tmp_path / "video")
+        runs.append(list(read_vehicles(site)))
+    assert runs[0] == runs[1] and [v.speed_kmh for v in runs[0]] == pytest.approx(
+        [75.6] * 5, rel=0.03
+    )
+    rows = [
+        (row["start"], row["direction"], row["count"], round(row["seconds_observed"]))
+        for row in bins_of(site)
+    ]
+    summer, winter = "2026-10-25T02:45:00+02:00", "2026-10-25T02:00:00+01:00"
+    assert rows == [
+        (summer, "forward", 2, 2),
+        (summer, "backward", 0, 2),
+        (winter, "forward", 3, 3),
+        (winter, "backward", 0, 3),
+    ]
+    assert (
+        len(cli("counts", path, "--vehicles", "--from", "2026-10-25T01:00Z")[1].splitlines())
+        == 1 + 3
+    )
+    assert (tmp_path / "mot/camera.txt").read_text().startswith("3,1,141.")
+    assert len(list(read_video(tmp_path / "video/camera.mp4"))) == 150
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"top": "windoes = 3"}, ["windoes"]),
+        ({"top": "min_score = 30"}, ["min_score", "<= 1"]),
+        ({"camera": ""}, ["start time"]),
+        ({"line": "[320, 120]"}, ["two different ends", "line[0]"]),
+        ({"tables": "[mqtt]\nhost = 'a'\npassword = 'hunter2'"}, ["password", "mqtt"]),
+        ({"tables": "[[camera.ground]]\npixel = [0, 0]\nmetres = [0, 0]"}, ["4 ground points"]),
+        ({"top": "fps = = 3"}, ["not TOML", "line 4"]),
+    ],
+)
+def test_a_wrong_key_or_value_is_named(changes, words, cli, tmp_path):
+    result = cli("traffic", write_site(tmp_path, "a.mp4", **{"camera": START} | changes))
+    one_line(result, "site.toml", *words)
+    assert "hunter2" not in result[2]
+
+
+def vehicle(number):
+    return Vehicle(
+        f"id{number}" + "x" * 900, 1e9 + number, "camera", "=lane", "forward", "car", None
+    )
+
+
+def test_a_full_disk_loses_nothing_and_retention_spares_unsent_rows(tmp_path):
+    site = read_site(write_site(tmp_path, "a.mp4", START))
+    with connected(Path(site.database), create=True) as link:
+        store = Store(link)
+        link.execute("PRAGMA max_page_count = 12")
+        for number in range(100):
+            store.add_vehicle(vehicle(number))
+            store.add_seconds("camera", 1e9, Seconds(observed=1))
+            store.flush()
+        assert store.failing and store.waiting > 50
+        link.execute("PRAGMA max_page_count = 100000")
+        store.flush()
+        assert [(row["count"], row["seconds_observed"]) for row in bins_of(site)] == [
+            (100, 100),
+            (0, 100),
+        ]
+        link.execute("UPDATE vehicles SET sent = number <= 30")
+        store.prune(time.time() + 1, spare_unsent=True)
+        assert list(read_vehicles(site)) == [vehicle(number) for number in range(30, 100)]
+
+
+def test_a_newer_database_is_left_alone(cli, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "counts.db")) as link:
+        link.execute("PRAGMA user_version = 2")
+    one_line(cli("traffic", write_site(tmp_path, "a.mp4", START)), "schema 2")
+
+
+def test_a_slow_model_a_stall_a_new_size_and_a_clock_step(program, tmp_path, monkeypatch):
+    class Slow(BlobEngine):
+        delay = 0.2
+
+        def run(self, images):
+            time.sleep(self.delay)
+            return super().run(images)
+
+    def metric(name):
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}") as response:
+            lines = response.read().decode().splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(f"foveate_{name}"))
+
+    monkeypatch.setattr("foveate.io.live.STALL_S", 1.5)
+    port, engine = free_port(), Slow(side=160)
+    with servers.rtsp_server(program, tmp_path) as server:
+        url, small = servers.camera(program, servers.road_clip(tmp_path / "small.mp4"), server)
+        _, large = servers.camera(
+            program, servers.road_clip(tmp_path / "large.mp4", zoom=2), server
+        )
+        site = read_site(write_site(tmp_path, url, tables=f"[metrics]\nport = {port}"))
+        with small, running(site, engine):
+            time.sleep(0.5)
+            wait_until(lambda: metric("frames_done_total") >= 22)
+            assert metric("frame_age_seconds_sum") / metric("frame_age_seconds_count") < 1
+            assert (
+                metric("frames_dropped_total") > 50
+                and metric("windows") == 0
+                and metric("disk_free") > 0
+            )
+            engine.delay = 0
+            small.process.send_signal(19)  # SIGSTOP: the connection stays open and nothing comes
+            time.sleep(4)
+            before, wall = metric("vehicles_total"), time.time
+            monkeypatch.setattr(time, "time", lambda: wall() + 3600)
+            with large:
+                wait_until(lambda: metric("vehicles_total") >= before + 2)
+    rows = bins_of(site)
+    assert (
+        all("gap" in row["flags"] for row in rows)
+        and sum("clock_step" in row["flags"] for row in rows) == 4
+    )
+    assert min(row["seconds_observed"] for row in rows) == 0
+
+
+def test_tls_with_a_password_from_the_environment(program, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "ca.pem"
+    request = [
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
+    subprocess.run(
+        [program("openssl"), *request, "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+    subprocess.run(
+        [program("mosquitto_passwd"), "-b", "-c", tmp_path / "users", "unit", "s3cret"], check=True
+    )
+    monkeypatch.setenv("FOVEATE_MQTT_PASSWORD", "s3cret")
+    settings = f"certfile {certificate}", f"keyfile {key}", f"password_file {tmp_path}/users"
+    with servers.broker(program, tmp_path, *settings) as broker:
+        mqtt = f"[mqtt]\nhost = '127.0.0.1'\nport = {broker.port}\nca_file = 'ca.pem'\nusername = 'unit'"
+        site = read_site(
+            write_site(tmp_path, servers.road_clip(tmp_path / "road.mp4"), START, tables=mqtt)
+        )
+        with closing(
+            servers.Subscriber(
+                broker.port, lambda c: (c.tls_set(certificate), c.username_pw_set("unit", "s3cret"))
+            )
+        ) as subscriber:
+            run_traffic(site, BlobEngine(side=160))
+            wait_until(lambda: len(subscriber.messages) == 4)
+    assert [topic for topic, _ in subscriber.messages] == [
+        f"foveate/a%2F7%20%231/{n}" for n in ("status", "vehicles", "vehicles", "status")
+    ]
+
+
+def test_twenty_rounds_of_killing_everything(program, tmp_path):
+    rng, began = random.Random(0), time.monotonic()
+    with (
+        servers.rtsp_server(program, tmp_path) as server,
+        servers.broker(program, tmp_path) as broker,
+    ):
+        url, camera = servers.camera(program, servers.road_clip(tmp_path / "road.mp4"), server)
+        path = write_site(
+            tmp_path, url, tables=f"[mqtt]\nhost = '127.0.0.1'\nport = {broker.port}\ntls = false"
+        )
+        site, unit = (
+            read_site(path),
+            servers.Process(sys.executable, "-c", UNIT, path, cwd=Path(__file__).parents[2]),
+        )
+        with closing(servers.Subscriber(broker.port)) as subscriber, camera, unit:
+            wait_until(subscriber.records)
+            for _ in range(20):
+                victim = rng.choice([unit, camera, broker])
+                victim.kill()
+                time.sleep(rng.uniform(0, 1))
+                victim.start()
+                time.sleep(rng.uniform(0.5, 3))
+            camera.kill()
+            time.sleep(3)
+            stored = [vehicle.as_record() for vehicle in read_vehicles(site)]
+            wait_until(lambda: all(record in subscriber.records() for record in stored))
+            unit.kill()
+            wait_until(lambda: subscriber.messages[-1][1] == b"offline")
+    assert len(stored) >= 10 and all(record in stored for record in subscriber.records())
+    observed = sum(
+        row["seconds_observed"] for row in bins_of(site) if row["direction"] == "forward"
+    )
+    assert 0.5 * len(stored) < observed < time.monotonic() - began - 10
+
+
+def test_no_password_is_logged_or_put_in_the_page(cli, program, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("foveate.io.live.logger.propagate", True)
+    with closing(LiveSource(f"rtsp://admin:p@ss/w0rd@127.0.0.1:{free_port()}/a?password=w0rd")):
+        wait_until(lambda: "gives no frames" in caplog.text)
+    assert "w0rd" not in caplog.text and redacted("rtsp://host:554/a") == "rtsp://host:554/a"
+    with servers.rtsp_server(program, tmp_path) as server:
+        url, camera = servers.camera(program, servers.road_clip(tmp_path / "road.mp4"), server)
+        with camera:
+            status, _, log = cli(
+                "site", url.replace("//", "//admin:w0rd@"), "-o", tmp_path / "site.html"
+            )
+    assert status == 0 and "w0rd" not in log + (tmp_path / "site.html").read_text()
+
+
+def test_jetsons_sources_go_through_gstreamer():
+    assert "sensor-id=1 " in gstreamer_pipeline("csi:1", False)
+    assert 'location="rtsp://a/b%22%20%21" ' in gstreamer_pipeline('rtsp://a/b" !', True)
+    assert gstreamer_pipeline("rtsp://a/b", False) is None
+
+
+def test_the_installer_draws_a_site_in_a_browser(cli, page, tmp_path):
+    clip = servers.road_clip(tmp_path / "<" / "script> é.mp4")
+    assert cli("site", clip, "-o", tmp_path / "site.html")[0] == 0
+    page.goto((tmp_path / "site.html").as_uri())
+
+    def click(*points):
+        for x, y in points:
+            frame = page.locator("#frame").bounding_box()
+            page.mouse.click(
+                frame["x"] + x * frame["width"] / 320, frame["y"] + y * frame["height"] / 240
+            )
+
+    page.click("#save")
+    assert "at least one" in page.inner_text("#trouble")
+    click((20, 120), (200, 120), (200, 120), (300, 120))
+    page.locator("[name=name]").first.fill('Calle "Mayor" \\ 1')
+    page.check("#groundTool")
+    corners = [(40, 40), (280, 40), (280, 200), (40, 200)]
+    click(*corners)
+    for place, (x, y) in enumerate(corners):
+        page.locator("[name=across]").nth(place).fill(str(x / 10))
+        page.locator("[name=along]").nth(place).fill(str(y / 10))
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "site.toml")
+    if shot := os.environ.get("FOVEATE_TEST_SCREENSHOT"):
+        page.screenshot(path=shot)
+    site = read_site(tmp_path / "site.toml")
+    first, second = site.camera[0].line
+    assert first.end == second.start == pytest.approx((200, 120), abs=0.5)
+    run_traffic(site, BlobEngine(side=160))
+    assert [(v.line, v.direction, round(v.speed_kmh / 75.6, 1)) for v in read_vehicles(site)] == [
+        ('Calle "Mayor" \\ 1', "forward", 1)
+    ] * 2
