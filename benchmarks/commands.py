@@ -48,7 +48,10 @@ WRITERS = [
     "foveate.traffic.store.Store.flush",
 ]
 # Linux keeps a parent's peak memory through fork and exec, so the command reports its own.
-MEASURED = "from foveate_cli.main import run; import sys; run(sys.argv[1:]); print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+MEASURED = (
+    "from foveate_cli.main import run; import sys; run(sys.argv[1:]); "
+    "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+)
 
 
 @dataclass
@@ -229,7 +232,8 @@ def cases(data: Path, yolo: str, foreground: str, scratch: Path):
         )
     site, video = scratch / "site.toml", (data / "video/cars.mp4").absolute()
     site.write_text(
-        f"unit = 'a'\nmodel = '{Path(yolo).absolute()}'\n[[camera]]\nsource = '{video}'\nstart = 2026-01-01T00:00:00\n"
+        f"unit = 'a'\nmodel = '{Path(yolo).absolute()}'\n[[camera]]\n"
+        f"source = '{video}'\nstart = 2026-01-01T00:00:00\n"
         "[[camera.line]]\nname = 'a'\nstart = [0, 200]\nend = [768, 200]\n"
     )
     yield Case(

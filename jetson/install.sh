@@ -17,7 +17,8 @@ case $(head -c 5 "$release") in
 esac
 python3 -c 'import ensurepip' 2>/dev/null || fail 'First run: sudo apt install python3-venv'
 python3 -c 'import cv2, tensorrt' 2>/dev/null || fail 'First run: sudo apt install nvidia-jetpack'
-mkdir -p "$prefix" 2>/dev/null && [ -w "$prefix" ] || fail "Cannot write $prefix. Run this with sudo."
+mkdir -p "$prefix" 2>/dev/null || true
+[ -w "$prefix" ] || fail "Cannot write $prefix. Run this with sudo."
 
 [ -x "$prefix/bin/pip" ] || python3 -m venv --system-site-packages "$prefix"
 "$prefix/bin/pip" install --quiet --requirement "$here/requirements.txt" "cuda-bindings==$cuda.*"

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+import torch
 from onnx import numpy_helper
 
 from foveate import FoveateError, Segmenter
@@ -67,6 +68,41 @@ def test_a_source_fixed_at_one_image_takes_any_batch(cli, shared, photos, tmp_pa
         tmp_path / "m.onnx",
     )
     assert status == 0 and ": same" in log
+
+
+@pytest.mark.parametrize("opset", [13, 18, 20])
+@pytest.mark.filterwarnings("ignore")
+def test_sources_at_other_opsets(opset, cli, photos, tmp_path):
+    class Network(torch.nn.Conv2d):
+        def forward(self, pixels):
+            first, second = super().forward(pixels).chunk(2, dim=1)
+            return (
+                torch.nn.functional.interpolate(
+                    first - second.amax(1, keepdim=True), scale_factor=2.0
+                )
+                * 9
+                + 2
+            )
+
+    torch.manual_seed(0)
+    torch.onnx.export(
+        Network(3, 4, 3, 2, 1).eval(),
+        (torch.zeros(1, 3, 64, 96),),
+        tmp_path / "n.onnx",
+        opset_version=opset,
+        dynamo=opset > 17,
+    )
+    status, _, log = cli(
+        "export",
+        "onnx",
+        "--weights",
+        tmp_path / "n.onnx",
+        "--images",
+        photos,
+        "-o",
+        tmp_path / "m.onnx",
+    )
+    assert status == 0 and ": same" in log, log
 
 
 def test_a_plain_detector_gives_boxes(cli, shared, photos, tmp_path):

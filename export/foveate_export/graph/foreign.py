@@ -8,13 +8,14 @@ import numpy as np
 import onnx
 import onnxslim
 import torch
-from onnx import compose, helper, numpy_helper, version_converter
+from onnx import compose, helper, numpy_helper
 from torch import Tensor, nn
 
 from foveate_engines.card import METADATA_KEY
 from foveate_engines.errors import FoveateError, first_line
 from foveate_engines.onnx_runtime import open_session
-from foveate_export.graph.tracing import BATCH, IR_VERSION, OPSET, trace, trace_images
+from foveate_export.graph.opsets import at_our_opset
+from foveate_export.graph.tracing import BATCH, OPSET, trace, trace_images
 
 
 def load_onnx(path: Path) -> onnx.ModelProto:
@@ -78,16 +79,12 @@ def frozen(model: onnx.ModelProto, input_shape: Sequence[int], origin: Path) -> 
     name = graph_inputs(model)[0].name
     model = onnxslim.slim(model, input_shapes=[f"{name}:{','.join(map(str, input_shape))}"])
     try:
-        model = version_converter.convert_version(model, OPSET)
-        onnx.checker.check_model(model)
-    except (RuntimeError, version_converter.ConvertError, onnx.checker.ValidationError) as error:
+        model = at_our_opset(model)
+    except ValueError as error:
         raise FoveateError(
             f"{origin} does not convert to opset {OPSET} ({first_line(error)}). "
             f"Export it from its framework with opset={OPSET}."
         ) from error
-    del model.opset_import[:]
-    model.opset_import.append(helper.make_opsetid("", OPSET))
-    model.ir_version = IR_VERSION
     return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -19,7 +19,7 @@ from foveate.refine.vapor import boxed, failed_check, han
 from foveate_engines.engine import Array
 from foveate_engines.errors import FoveateError
 
-Parameters = TypeVar("Parameters", Vapor, Crf, Shrink)
+Parameters = TypeVar("Parameters", bound=Vapor | Crf | Shrink)
 MIN_EXAMPLES = 8
 _HELD_OUT = 0.3
 _VAPOR_VALUES: dict[str, Sequence[Any]] = {
@@ -156,10 +156,8 @@ def _descend(
     cost: Callable[[Parameters], float],
     rounds: int,
 ) -> Parameters:
-    best, remembered = start, cache(cost)
-    for _ in range(rounds):
-        for name, options in values.items():
-            best = min(
-                [best, *(replace(best, **{name: option}) for option in options)], key=remembered
-            )
-    return best
+    best: Any = start
+    remembered = cache(cost)
+    for name, options in [*values.items()] * rounds:
+        best = min([best, *(replace(best, **{name: option}) for option in options)], key=remembered)
+    return cast(Parameters, best)

@@ -1,0 +1,61 @@
+"""Bringing a graph with known shapes to our opset."""
+
+import numpy as np
+import onnx
+from onnx import defs, helper, numpy_helper, version_converter
+
+from foveate_export.graph.tracing import IR_VERSION, OPSET
+
+_SAMPLING_MODES = {b"linear": b"bilinear", b"cubic": b"bicubic"}
+
+
+def at_our_opset(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Raises ValueError for a graph that uses something newer than our opset can say."""
+    version = next(opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx"))
+    try:
+        if version < OPSET:
+            model = version_converter.convert_version(model, OPSET)
+        elif version > OPSET:
+            # onnx's converter has no way down for Split, which every recent YOLO export holds.
+            model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+            for node in model.graph.node:
+                _lower(node, model.graph, version)
+        del model.opset_import[:]
+        model.opset_import.append(helper.make_opsetid("", OPSET))
+        model.ir_version = IR_VERSION
+        onnx.checker.check_model(model)
+    except (
+        RuntimeError,
+        LookupError,
+        defs.SchemaError,
+        version_converter.ConvertError,
+        onnx.checker.ValidationError,
+    ) as error:
+        raise ValueError(str(error)) from error
+    return model
+
+
+def _lower(node: onnx.NodeProto, graph: onnx.GraphProto, version: int) -> None:
+    """Operators after 17 mostly gained options; one left at its default can simply go."""
+    attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    if node.op_type == "Split" and attributes.pop("num_outputs", None):
+        shapes = {
+            value.name: value.type.tensor_type.shape for value in [*graph.value_info, *graph.output]
+        }
+        sizes = [shapes[name].dim[attributes.get("axis", 0)].dim_value for name in node.output]
+        graph.initializer.append(
+            numpy_helper.from_array(np.array(sizes, np.int64), f"{node.output[0]}/sizes")
+        )
+        node.input[1:] = [graph.initializer[-1].name]
+    elif node.op_type.startswith("Reduce") and node.op_type != "ReduceSum" and len(node.input) > 1:
+        constants = {tensor.name: tensor for tensor in graph.initializer}
+        attributes["axes"] = numpy_helper.to_array(constants[node.input.pop()]).tolist()
+    elif node.op_type == "GridSample" and "mode" in attributes:
+        attributes["mode"] = _SAMPLING_MODES.get(attributes["mode"], attributes["mode"])
+    old, new = (defs.get_schema(node.op_type, number).attributes for number in (OPSET, version))
+    del node.attribute[:]
+    for name, value in attributes.items():
+        schema = old.get(name) or new[name]
+        default = helper.get_attribute_value(schema.default_value)
+        if name in old or not (value == default or (name == "dilations" and set(value) == {1})):
+            node.attribute.append(helper.make_attribute(name, value, attr_type=schema.type.value))
