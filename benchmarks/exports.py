@@ -106,11 +106,10 @@ def mask_rcnn_times(scratch: Path):
 
 def main(data: str, weights: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        print_table(
-            ["YOLO", "mask AP", "small", "medium", "large"],
-            precisions(Path(data), Path(weights), Path(folder)),
-        )
+        # First, because importing Ultralytics cuts torch down to one thread.
         print_table(["Mask R-CNN at 800x800", "ms"], mask_rcnn_times(Path(folder)))
+        rows = precisions(Path(data), Path(weights), Path(folder))
+        print_table(["YOLO", "mask AP", "small", "medium", "large"], rows)
 
 
 if __name__ == "__main__":

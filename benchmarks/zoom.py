@@ -1,9 +1,10 @@
 """Accuracy and time of foveate's planners, SAHI and supervision, on the same weights."""
 
 import argparse
+import itertools
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -14,10 +15,14 @@ from benchmarks.zoom_peers import MIN_SCORE, Contender
 from foveate import Segmenter, load_engine
 from foveate.io import rle
 from foveate.io.coco import Dataset
+from foveate.io.plots import figure_file
+from foveate.profiling import Stopwatch, TimedEngine
 from foveate.scoring.instances import average_precision
+from foveate.zoom.video import VideoZoom
 
 SIDES = {"highway": [256, 320, 512], "mosaics": [512, 640, 800], "aerial": [512, 640, 800]}
 RIVAL_MARGIN = 0.5
+LOW_SCORE = 0.05  # shows how much of a lead is owed to the threshold
 
 
 @dataclass
@@ -33,24 +38,15 @@ class Row:
     host_ms: float | None = None
 
 
-class TimedEngine:
-    def __init__(self, engine):
-        self.engine, self.card, self.backend = engine, engine.card, engine.backend
-        self.seconds = self.calls = 0
+def ours(engine, setting, min_score=MIN_SCORE, **options) -> Contender:
+    segmenter = Segmenter(engine, classes=datasets.ROAD_USERS, min_score=min_score, **options)
 
-    def run(self, images):
-        start = time.perf_counter()
-        outputs = self.engine.run(images)
-        self.seconds += time.perf_counter() - start
-        self.calls += len(images)
-        return outputs
-
-
-def ours(engine, setting, **options) -> Contender:
-    segmenter = Segmenter(engine, classes=datasets.ROAD_USERS, min_score=MIN_SCORE, **options)
+    seconds = itertools.count(0, 3)
 
     def find(image):
         # Peers return pixel masks, so ours are rendered inside the timed part too.
+        if isinstance(segmenter.planner, VideoZoom):
+            segmenter.planner.advance(next(seconds))
         found = segmenter.segment(image)
         return found, [found.patch(index).hard() for index in range(len(found))]
 
@@ -63,10 +59,10 @@ def ours(engine, setting, **options) -> Contender:
 
 
 def measure(contender: Contender, data: datasets.Dataset, engine: TimedEngine) -> Row:
-    contender.find(next(iter(data.images.values())))
-    engine.seconds = engine.calls = seconds = 0
+    contender.find(np.zeros((700, 700, 3), np.uint8))
+    engine.watch.seconds["engine"] = engine.calls = seconds = 0
     annotations = []
-    for photo in data.truth["images"]:
+    for photo in sorted(data.truth["images"], key=lambda photo: photo["file_name"]):
         image = data.images[photo["file_name"]]
         start = time.perf_counter()
         result = contender.find(image)
@@ -95,7 +91,10 @@ def measure(contender: Contender, data: datasets.Dataset, engine: TimedEngine) -
         1e3 * seconds / count,
     )
     if engine.calls:
-        row.calls, row.host_ms = engine.calls / count, 1e3 * (seconds - engine.seconds) / count
+        row.calls, row.host_ms = (
+            engine.calls / count,
+            1e3 * (seconds - engine.watch.seconds["engine"]) / count,
+        )
     print(
         *(f"{v:.1f}" if isinstance(v, float) else v for v in asdict(row).values()),
         sep=" | ",
@@ -116,7 +115,7 @@ def side_by_side(contenders: list[Contender], data: datasets.Dataset) -> list[fl
     return (1e3 * seconds / len(data.images)).tolist()
 
 
-def compare(data: datasets.Dataset, peers: list, engine: TimedEngine, upscaler) -> dict:
+def compare(data: datasets.Dataset, peers: list, eager_peers: dict, engine: TimedEngine) -> dict:
     tried = {}
 
     def run(contender):
@@ -132,13 +131,19 @@ def compare(data: datasets.Dataset, peers: list, engine: TimedEngine, upscaler) 
     rival = min((c for c in tried if tried[c].ap >= best - RIVAL_MARGIN), key=lambda c: tried[c].ms)
 
     run(ours(engine, "off", zoom="off"))
-    run(ours(engine, "clique", zoom="clique", upscaler=upscaler))
+    run(ours(engine, "clique", zoom="clique"))
     default = ours(engine, "adaptive")
     run(default)
     for windows in range(1, 9):
         equal = ours(engine, f"adaptive, --windows {windows}", windows=windows)
         if run(equal).ap >= tried[rival].ap:
             break
+    side, merge = rival.setting.split(maxsplit=1)
+    low = eager_peers[rival.tool].sliced(int(side), merge)
+    run(replace(low, setting=f"{low.setting}, scores from {LOW_SCORE}"))
+    run(ours(engine, f"adaptive, scores from {LOW_SCORE}", LOW_SCORE))
+    if data.name == "highway":
+        run(ours(engine, "video zoom", zoom=VideoZoom(2)))
     finalists = {"rival": rival, "default": default, "equal": equal}
     times = side_by_side(list(finalists.values()), data)
     verdict = {
@@ -149,23 +154,45 @@ def compare(data: datasets.Dataset, peers: list, engine: TimedEngine, upscaler) 
     return {"rows": [asdict(row) for row in tried.values()], "side_by_side": verdict}
 
 
+def plot(results: dict, path: Path) -> None:
+    with figure_file(path, columns=len(results)) as row:
+        for axes, (name, result) in zip(row, results.items(), strict=True):
+            rows = sorted(
+                (r for r in result["rows"] if "scores" not in r["setting"]), key=lambda r: r["ms"]
+            )
+            for label, style, prefixes in [
+                ("foveate adaptive", "o-", ("foveate off", "foveate adaptive")),
+                ("foveate clique", "*", ("foveate clique",)),
+                ("supervision", "s", ("supervision",)),
+                ("SAHI", "^", ("SAHI",)),
+            ]:
+                shown = [r for r in rows if f"{r['tool']} {r['setting']}".startswith(prefixes)]
+                axes.plot([r["ms"] for r in shown], [r["ap"] for r in shown], style, label=label)
+            axes.set(title=name, xlabel="milliseconds a frame", ylabel="AP", xlim=0)
+        row[0].legend()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="folder that holds highway, aerial and coco")
     parser.add_argument("weights", type=Path, help="Ultralytics' ONNX file, for the peers")
     parser.add_argument("model", type=Path, help="the same file after foveate export")
-    parser.add_argument("--upscaler", help="FSRCNN, for the clique planner")
     parser.add_argument("--sets", nargs="+", default=list(SIDES))
     parser.add_argument("-o", "--output", type=Path, default=Path("out/zoom.json"))
     args = parser.parse_args()
     peers = [zoom_peers.sahi(args.weights), zoom_peers.supervision(args.weights)]
-    engine = TimedEngine(load_engine(args.model, "cpu"))
+    eager_peers = {
+        "SAHI": zoom_peers.sahi(args.weights, LOW_SCORE),
+        "supervision": zoom_peers.supervision(args.weights, LOW_SCORE),
+    }
+    engine = TimedEngine(load_engine(args.model, "cpu"), Stopwatch())
     results = {
-        name: compare(datasets.load(args.data, name), peers, engine, args.upscaler)
+        name: compare(datasets.load(args.data, name), peers, eager_peers, engine)
         for name in args.sets
     }
     args.output.parent.mkdir(parents=True, exist_ok=True)
     args.output.write_text(json.dumps(results, indent=1))
+    plot(results, args.output.with_suffix(".png"))
 
 
 if __name__ == "__main__":

@@ -34,9 +34,9 @@ class Peer:
     sliced: Callable[[int, str], Contender]
 
 
-def sahi(weights: Path) -> Peer:
+def sahi(weights: Path, min_score: float = MIN_SCORE) -> Peer:
     model = AutoDetectionModel.from_pretrained(
-        "ultralytics", str(weights), confidence_threshold=MIN_SCORE, device="cpu", task="segment"
+        "ultralytics", str(weights), confidence_threshold=min_score, device="cpu", task="segment"
     )
     # Without this SAHI misplaces the masks of a fixed-size ONNX file on non-square frames.
     model.model.overrides["retina_masks"] = True
@@ -66,9 +66,9 @@ def sahi(weights: Path) -> Peer:
     return Peer(plain, ("NMS IOS", "GREEDYNMM IOS", "NMS IOU"), sliced)
 
 
-def supervision(weights: Path) -> Peer:
+def supervision(weights: Path, min_score: float = MIN_SCORE) -> Peer:
     model = YOLO(weights, task="segment")
-    options = {"conf": MIN_SCORE, "classes": _wanted(model), "verbose": False, "device": "cpu"}
+    options = {"conf": min_score, "classes": _wanted(model), "verbose": False, "device": "cpu"}
 
     def detect(rgb):
         result = model(rgb[:, :, ::-1], retina_masks=True, **options)[0]

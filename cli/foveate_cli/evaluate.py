@@ -19,8 +19,8 @@ def eval_(
         bool, Option("--ignore-classes", help="Score all objects as one class.")
     ] = False,
     max_detections: Annotated[
-        int, Option(min=1, help="The most results scored in an image.")
-    ] = 100,
+        int | None, Option(min=1, help="Results scored in an image: 100, or more in crowds.")
+    ] = None,
     plot: Annotated[Path | None, Option(help="Mask folders: plot IoU by frame difference.")] = None,
     as_json: options.AsJson = False,
 ) -> None:

@@ -92,7 +92,10 @@ def open_segmenter(
     from foveate.zoom.segmenter import Segmenter
     from foveate_export.resolve import resolve_model
 
-    options |= {"backend": backend, "upscaler": resolve_model(upscaler) if upscaler else None}
+    options |= {
+        "backend": backend,
+        "upscaler": resolve_model(upscaler) if upscaler and upscaler != "none" else upscaler,
+    }
     if cluster is None:
         yield Segmenter(open_model(model, backend), **options)
         return

@@ -1,6 +1,5 @@
 """foveate segment"""
 
-from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -39,15 +38,11 @@ def segment(
     if zoom == "clique":
         from foveate.zoom.clique import Clique
 
-        planner, upscaler = Clique(windows, reach, repeats, factor), upscaler or "fsrcnn"
-    open_segmenter = partial(
-        options.open_segmenter, model, backend, cluster, zoom=planner, min_score=min_score
-    )
+        planner = Clique(windows, reach, repeats, factor)
+    chosen = {"zoom": planner, "min_score": min_score, "classes": options.names(classes)}
     refiner = options.refiner(refine)
     with (
-        open_segmenter(
-            classes=options.names(classes), upscaler=None if upscaler == "none" else upscaler
-        ) as segmenter,
+        options.open_segmenter(model, backend, cluster, upscaler, **chosen) as segmenter,
         progress_bar("Segmenting") as progress,
     ):
         tally = segment_files(

@@ -105,11 +105,11 @@ class ClusterSegmenter:
 
 
 @contextmanager
-def cluster_segmenter(
-    address: str, model: Path, upscaler: Path | None = None, **options: Any
-) -> Iterator[ClusterSegmenter]:
+def cluster_segmenter(address: str, model: Path, **options: Any) -> Iterator[ClusterSegmenter]:
     """Connect to Ray at `address`. `options` are those of `Segmenter`."""
-    files = {"model": model} | ({"upscaler": upscaler} if upscaler else {})
+    files = {
+        name: path for name, path in (options | {"model": model}).items() if isinstance(path, Path)
+    }
     if any(map(is_plan, files.values())):
         raise FoveateError(
             "A plan fits one machine only. Pass the .onnx file, and each worker builds its own."

@@ -4,7 +4,9 @@ from pycocotools import mask as coco_masks
 
 from foveate import FoveateError, Instances
 from foveate.io import rle
+from foveate.io.coco import dataset_of
 from foveate.masks import Patch
+from foveate.scoring.instances import average_precision
 from tests.helpers import instances_of, scene
 
 
@@ -59,3 +61,13 @@ def test_run_lengths_are_pycocotools(seed):
     ours = rle.encode(Patch(0, 0, mask).trimmed(), size_hw)
     assert ours["counts"] == coco_masks.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
     np.testing.assert_array_equal(rle.decode(ours).within((0, 0, *size_hw[::-1])), mask)
+
+
+@pytest.mark.parametrize(("count", "kept", "expected"), [(300, 300, 100), (4, 0, 0), (0, 0, None)])
+def test_scoring_a_crowd_and_nothing(count, kept, expected):
+    corners = np.arange(count).repeat(2).reshape(-1, 2) * 5
+    truth = Instances(
+        np.hstack([corners, corners + 4]), np.ones(count), np.zeros(count), (1500, 1500)
+    )
+    datasets = (dataset_of([("a.jpg", found)], ("car",)) for found in (truth[:kept], truth))
+    assert average_precision(*datasets).ap == pytest.approx(expected)

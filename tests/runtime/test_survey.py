@@ -223,7 +223,9 @@ def test_a_killed_survey_resumes_and_notices_new_settings(cli, tmp_path):
     arguments = ["survey", tmp_path / "in", "-o", tmp_path / "out"]
     with subprocess.Popen([*FOVEATE, *arguments]) as process:
         journal = wait_until(
-            lambda: next((p for p in tmp_path.glob("out/journal/*") if p.stat().st_size), None)
+            lambda: next(
+                (p for p in tmp_path.glob("out/journal/*.jsonl") if p.stat().st_size), None
+            )
         )
         process.kill()
     with journal.open("ab") as file:

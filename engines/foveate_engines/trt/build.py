@@ -11,7 +11,7 @@ from foveate_engines.engine import INPUT_NAME
 from foveate_engines.errors import FoveateError, first_line, require_extra
 from foveate_engines.files import cache_folder, check_output, sha256_of, write_atomically
 from foveate_engines.trt import cuda, library
-from foveate_engines.trt.record import BuildOptions, Record, record_path, write_plan
+from foveate_engines.trt.record import BuildOptions, Record, read_plan, record_path, write_plan
 
 MAX_UPSCALE_SIDE = 1280
 logger = logging.getLogger("foveate")
@@ -43,7 +43,9 @@ def build_engine(
 def cached_engine(model: Path) -> Path:
     """The plan for this file, TensorRT and GPU, built on first use."""
     path = _cache_file(f"{sha256_of(model)} {BuildOptions()}", ".engine")
-    if not (path.exists() and record_path(path).exists()):
+    try:
+        read_plan(path)
+    except (FoveateError, OSError):
         logger.info(f"Building a TensorRT engine for {model.name}, once. This can take minutes.")
         build_engine(model, path)
     return path

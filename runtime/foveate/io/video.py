@@ -19,6 +19,7 @@ from foveate_engines.files import replacing
 
 _DEFAULT_RATE = Fraction(25)
 _TICKS = 90_000
+_BT601 = 6
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -90,6 +91,7 @@ def video_writer(path: Path, sound_from: Path | None = None) -> Iterator[WriteFr
             stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "20"})
             assert isinstance(stream, av.VideoStream)
             stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
+            stream.codec_context.colorspace = _BT601  # untagged, players would take HD for BT.709
             sound = _Sound(container, sound_from, files)
 
             def write(image: Array, time: Fraction) -> None:

@@ -1,14 +1,11 @@
 """COCO average precision, with images matched by file name and classes by name."""
 
-import contextlib
-import io
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
 from pycocotools import mask as coco_masks
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from foveate.io.coco import Dataset, Photo, mask_of
 from foveate.io.names import folded, match_names
@@ -41,23 +38,28 @@ def average_precision(
     *,
     kind: Kind | None = None,
     ignore_classes: bool = False,
-    max_detections: int = 100,
+    max_detections: int | None = None,
 ) -> AveragePrecision:
-    """Score `found` against `truth`: on masks if both have them, unless `kind` says otherwise."""
+    """Score `found` against `truth`: on masks if both have them, unless `kind` says otherwise.
+
+    COCO scores the best 100 results of an image. Where the truth has more objects than that in
+    one, the default is twice as many as it has, so that finding them all can reach 100 AP.
+    """
+    most = max(map(len, truth.by_image().values()), default=0)
+    max_detections = max_detections or (100 if most <= 100 else 2 * most)
     kind = _kind(found, truth, kind)
     pairs = paired_photos(found, truth)
     found_classes, true_classes = _classes(found, truth, ignore_classes)
     places = {photo.id: place for place, photo in enumerate(truth.images, 1)}
     found_places = {photo.id: places[true.id] for photo, true in pairs}
-    with contextlib.redirect_stdout(io.StringIO()):
-        scorer = COCOeval(
-            _indexed(truth, places, true_classes, kind, is_truth=True),
-            _indexed(found, found_places, found_classes, kind, is_truth=False),
-            "segm" if kind == "masks" else "bbox",
-        )
-        scorer.params.maxDets = [max_detections]
-        scorer.evaluate()
-        scorer.accumulate()
+    scorer = COCOeval_faster(
+        _indexed(truth, places, true_classes, kind, is_truth=True),
+        _indexed(found, found_places, found_classes, kind, is_truth=False),
+        "segm" if kind == "masks" else "bbox",
+    )
+    scorer.params.maxDets = [max_detections]
+    scorer.evaluate()
+    scorer.accumulate()
     precision = scorer.eval["precision"]  # IoU, recall, class, size, detections
 
     def mean(ious: slice | int, size: int) -> float | None:
@@ -151,13 +153,11 @@ def _indexed(
                 "iscrowd": int(annotation.iscrowd),
             }
         )
-    index = COCO()
-    index.dataset = {
+    dataset = {
         "images": [
             {"id": places[p.id], "width": p.width, "height": p.height} for p in photos.values()
         ],
         "categories": [{"id": number} for number in set(classes.values())],
         "annotations": entries,
     }
-    index.createIndex()
-    return index
+    return COCO(dataset)

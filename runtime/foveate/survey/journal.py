@@ -1,6 +1,5 @@
 """The survey's memory: one line of JSON for each photo, on disk before the next is begun."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 import msgspec
+from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from foveate.survey.records import SurveyedPhoto
@@ -54,7 +54,8 @@ class Journal:
 
     def read(self, key: str, *, thumbnails: bool = True) -> SurveyedPhoto:
         start, length = self._places[key]
-        photo: SurveyedPhoto = self._decode(os.pread(self._file.fileno(), length, start)).photo
+        self._file.seek(start)
+        photo: SurveyedPhoto = self._decode(self._file.read(length)).photo
         if thumbnails:
             return photo
         return replace(photo, sightings=[replace(s, thumbnail=b"") for s in photo.sightings])
@@ -63,9 +64,9 @@ class Journal:
 @contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise FoveateError(f"Another survey is writing to {path.parent}.") from error
+    try:
+        lock = FileLock(path.parent / "lock", timeout=0).acquire()
+    except Timeout as error:
+        raise FoveateError(f"Another survey is writing to {path.parent}.") from error
+    with lock, path.open("a+b") as file:
         yield Journal(file)

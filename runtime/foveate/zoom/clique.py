@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import ClassVar
 
 import networkx
 import numpy as np
@@ -34,6 +35,7 @@ class Clique:
     reach: float = 0.3
     repeats: int = 3
     zoom: float = 2
+    upscaler: ClassVar[str] = "fsrcnn"
 
     def __post_init__(self) -> None:
         check_budget(self.windows)

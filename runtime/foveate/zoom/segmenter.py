@@ -56,7 +56,8 @@ class Segmenter:
             from one RGB image to `Instances`.
         zoom: a planner, or the name of one.
         windows: the most model calls after the first, for a planner given by name.
-        upscaler: an `upscale` model, for windows that have to be enlarged.
+        upscaler: an `upscale` model, for windows that have to be enlarged, or "none". Only
+            `clique` has one by default, the embedded FSRCNN.
         classes: the class names to keep; all by default.
         card: for a function, its class names and the size of image to give it; 640 by default.
     """
@@ -85,7 +86,8 @@ class Segmenter:
             else FunctionEngine(model, card)
         )
         self.card = self.engine.card
-        enlarger = None if upscaler is None else as_engine(upscaler, backend)
+        upscaler = upscaler or getattr(self.planner, "upscaler", "none")
+        enlarger = None if upscaler == "none" else as_engine(upscaler, backend)
         self._viewer = Viewer(self.engine, enlarger, min(self.min_score, HINT_SCORE), classes)
 
     @property
