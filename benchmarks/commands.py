@@ -135,7 +135,7 @@ def measure(case: Case, scratch: Path):
     )
     return (
         case.name,
-        *(f"{max(seconds, 0):.2f}" for seconds in (whole, python, recorded, *stages)),
+        *(f"{max(0, seconds):.2f}" for seconds in (whole, python, recorded, *stages)),
         megabytes,
     )
 

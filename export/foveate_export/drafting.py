@@ -16,7 +16,14 @@ _MAX_WEIGHTS_BYTES = 2**31
 
 def require_export_extra() -> None:
     require_extra(
-        "export", "torch", "torchvision", "onnx", "onnxslim", "safetensors", "ai_edge_litert"
+        "export",
+        "torch",
+        "torchvision",
+        "onnx",
+        "onnxslim",
+        "safetensors",
+        "ai_edge_litert",
+        "matplotlib",
     )
 
 

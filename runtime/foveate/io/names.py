@@ -9,7 +9,7 @@ from foveate_engines.errors import FoveateError
 
 def folded(name: str) -> str:
     """A name without the differences that file systems and editors introduce."""
-    return unicodedata.normalize("NFC", name).strip().casefold().replace("\\", "/")
+    return unicodedata.normalize("NFKC", name).strip().casefold().replace("\\", "/")
 
 
 def _tails(name: str) -> Iterator[str]:

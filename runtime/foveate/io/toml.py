@@ -17,9 +17,10 @@ def read_toml(path: Path, kind: type[Struct]) -> Struct:
     try:
         return msgspec.toml.decode(read_text(path, _MAX_BYTES), type=kind, strict=False)
     except msgspec.ValidationError as error:
-        raise FoveateError(
-            f"{path}: {str(error).replace('`$.', '`').replace('Object', 'It')}"
-        ) from error
+        cause = (
+            str(error).replace("`$.", "`").replace("Object contains ", "").replace("Object ", "")
+        )
+        raise FoveateError(f"{path}: {cause}") from error
     except msgspec.DecodeError as error:
         hint = (
             " Write a Windows path in 'single quotes'."

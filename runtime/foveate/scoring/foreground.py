@@ -12,7 +12,7 @@ from foveate.io.images import opened_image
 from foveate.io.names import folded
 from foveate.io.sources import Source, find_sources
 from foveate_engines.engine import Array
-from foveate_engines.errors import FoveateError
+from foveate_engines.errors import FoveateError, require_extra
 
 _GROUP_TOPS = (0.25, 0.5, 1.0, 1.5, 2.5, 5.0)  # percent of the frame
 
@@ -128,6 +128,7 @@ def _same_size(found: Path, truth: Path) -> tuple[Array, Array]:
 
 
 def plot_groups(results: Mapping[str, list[Group]], path: Path) -> None:
+    require_extra("plots", "matplotlib")
     from foveate.io.plots import figure_file
 
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):

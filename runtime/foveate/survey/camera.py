@@ -6,12 +6,11 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from pyproj import Geod
+from pymap3d import enu2geodetic, geodetic2enu
 
 from foveate_engines.engine import Array
 from foveate_engines.errors import FoveateError
 
-EARTH = Geod(ellps="WGS84")
 MIN_DEPRESSION = 8.0  # degrees: a flatter ray turns any error in pitch into many metres
 _FILM_DIAGONAL = math.hypot(36, 24)
 _MAX_HEIGHT_M = 2000
@@ -159,23 +158,14 @@ def _undistorted(points: Array, distortion: tuple[float, ...]) -> Array:
 
 def displaced(origin: tuple[float, float], east_north: Array) -> Array:
     """(longitude, latitude) of points `[N,2]` that lie so many metres from `origin`."""
-    (east, north), (longitudes, latitudes) = east_north.T, _repeated(origin, len(east_north))
-    bearings, distances = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
-    return np.column_stack(
-        EARTH.fwd(longitudes, latitudes, bearings.tolist(), distances.tolist())[:2]
+    latitudes, longitudes, _ = enu2geodetic(
+        east_north[:, 0], east_north[:, 1], 0, origin[1], origin[0], 0
     )
+    return np.column_stack([longitudes, latitudes])
 
 
 def metres_from(origin: tuple[float, float], lon_lat: Array) -> Array:
     """The inverse of `displaced`."""
-    longitudes, latitudes = _repeated(origin, len(lon_lat))
-    bearings, _, distances = EARTH.inv(
-        longitudes, latitudes, lon_lat[:, 0].tolist(), lon_lat[:, 1].tolist()
+    return np.column_stack(
+        geodetic2enu(lon_lat[:, 1], lon_lat[:, 0], 0, origin[1], origin[0], 0)[:2]
     )
-    angles = np.radians(bearings)
-    return np.column_stack([np.sin(angles) * distances, np.cos(angles) * distances])
-
-
-def _repeated(point: tuple[float, float], count: int) -> tuple[list[float], list[float]]:
-    """As lists, because pyproj takes an array of one for a scalar."""
-    return [point[0]] * count, [point[1]] * count

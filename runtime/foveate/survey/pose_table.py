@@ -39,6 +39,8 @@ def read_pose_table(path: Path) -> dict[str, Readings]:
                 f"{path}, line {line}: "
                 + (f"{name} is listed twice." if name else "there is no file name.")
             )
+    if not table:
+        raise FoveateError(f"{path} has a header and no rows.")
     return table
 
 

@@ -67,11 +67,16 @@ def srt_beside(video: Path) -> Path | None:
 
 
 def read_srt(path: Path) -> Telemetry:
-    parts = _CUE.split(read_text(path, _MAX_BYTES))[1:]
+    parts = _CUE.split(read_text(path, _MAX_BYTES).replace("\xa0", " "))[1:]
     cues = {}
     for hours, minutes, seconds, thousandths, text in zip(*[iter(parts)] * 5, strict=True):
         cue = _cue(text)
-        if cue.latitude is not None and cue.longitude is not None and abs(cue.latitude) <= 90:
+        if (
+            cue.latitude is not None
+            and cue.longitude is not None
+            and abs(cue.latitude) <= 90
+            and abs(cue.longitude) <= 180
+        ):
             cues[3600 * int(hours) + 60 * int(minutes) + int(seconds) + int(thousandths) / 1000] = (
                 cue
             )
