@@ -27,7 +27,8 @@ def main(folder: str, *models: str) -> None:
             (p, enlarge(cv2.resize(p, None, fx=0.5, fy=0.5, interpolation=shrinking)))
             for p in photos
         )
-        return f"{np.mean([cv2.PSNR(*(cv2.cvtColor(x, cv2.COLOR_RGB2GRAY) for x in pair)) for pair in pairs]):.2f}"
+        greys = ([cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pair] for pair in pairs)
+        return f"{np.mean([cv2.PSNR(*pair) for pair in greys]):.2f}"
 
     rows = [
         (name, psnr(m, cv2.INTER_CUBIC), psnr(m, cv2.INTER_AREA)) for name, m in methods.items()

@@ -19,7 +19,7 @@ section() {
 {
     echo "# foveate on $(uname -m), $(date -u +%F)"
     section Versions "$bin/foveate" doctor
-    section 'GPU tests' env PYTHONPATH="$scratch/pytest" "$bin/python" -m pytest -p no:cacheprovider "$root/tests/engines/test_gpu.py"
+    section 'GPU tests' env PYTHONPATH="$scratch/pytest${PYTHONPATH:+:$PYTHONPATH}" "$bin/python" -m pytest -p no:cacheprovider "$root/tests/engines/test_gpu.py"
     section Demo "$bin/foveate" demo -o "$scratch/demo"
     for model in potholes "$@"; do
         section "$model: verify" "$bin/foveate" verify "$model" --images "${FOVEATE_IMAGES:-$scratch/demo/flight}"

@@ -26,11 +26,12 @@ def test_the_wheel_runs_the_demo_with_no_extra(tmp_path):
         )
     script = """if True:
         import sys
-        sys.modules.update(dict.fromkeys(["torch", "onnx", "polygraphy", "paho", "ray", "tensorrt_rtx"]))
         import foveate
         from foveate_cli.main import run
-        assert "site" in foveate.__file__
-        print([run(line.split()) for line in ("demo", "export fcn -o m.onnx", "traffic site.toml")])
+        extras = {"torch", "onnx", "polygraphy", "paho", "ray", "matplotlib"}
+        assert run(["demo"]) == 0 and "site" in foveate.__file__ and not extras & set(sys.modules)
+        sys.modules.update(dict.fromkeys(extras))
+        print([run(line.split()) for line in ("export fcn -o m.onnx", "traffic site.toml")])
     """
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     result = subprocess.run(
@@ -40,7 +41,7 @@ def test_the_wheel_runs_the_demo_with_no_extra(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "[0, 2, 2]" in result.stdout, result.stderr
+    assert "[2, 2]" in result.stdout, result.stderr
     assert (
         "pip install '.[export]'" in result.stderr and "pip install '.[traffic]'" in result.stderr
     )

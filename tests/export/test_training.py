@@ -6,10 +6,14 @@ import cv2
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 from foveate import FoveateError
 from foveate.io.images import write_image
+from foveate_export.rcnn.design import Design
+from foveate_export.rcnn.model import build_rcnn
 from foveate_export.training.augmentation import Crop, paste, random_view
+from foveate_export.training.initial import initialise
 from foveate_export.training.labels import read_labelled
 from foveate_export.weights.checkpoints import read_checkpoint
 from tests.helpers import FOVEATE, free_port, iou, one_line, wait_until
@@ -148,6 +152,20 @@ def test_fine_tuning_starts_from_what_the_embedded_model_knows(cli, shared, tmp_
     )
     log = cli("train", "mtp-rcnn", *arguments)[2]
     assert read_checkpoint(tmp_path / "w.pt")["history"][0]["mask AP50"] > 45, log
+
+
+def test_torchvisions_mask_rcnn_starts_an_mtp_rcnn(tmp_path):
+    source = torchvision.models.detection.maskrcnn_resnet50_fpn(weights_backbone=None)
+    torch.save(source.state_dict(), tmp_path / "coco.pth")
+    design = Design(labels=("a",), cascade=True, mask_iou=True)
+    initialise(model := build_rcnn(design), design, tmp_path / "coco.pth")
+    for ours, theirs in [
+        (model.masks.stages[0][0], source.roi_heads.mask_head),
+        (model.roi_heads.box_head, source.roi_heads.box_head),
+        (model.backbone, source.backbone),
+        (model.rpn, source.rpn),
+    ]:
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_fsrcnn_learns_and_a_killed_run_ends_as_an_unbroken_one(cli, discs):

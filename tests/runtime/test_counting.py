@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from foveate import Instances, Segmenter
-from foveate.jobs.traffic import next_budget
 from foveate.traffic.health import PictureHealth, Seconds
 from foveate.traffic.site import Line
 from foveate.traffic.speed import ground_homography
+from foveate.traffic.station import next_budget
 from foveate.traffic.watcher import one_for_each_vehicle
 from foveate.zoom.video import VideoZoom
 from tests.helpers import BlobEngine, scene

@@ -72,15 +72,17 @@ def test_each_hole_once_with_two_metres_of_gps_noise(pitch, tmp_path):
     assert len(survey([tmp_path / "in"], tmp_path)[1]) == len(HOLES)
 
 
-def simulated_groups(seed, spacing_m):
+def simulated_groups(seed, spacing_m, regular=False, gps_error=2):
     """Holes along a road, and which were grouped, from photos with 70% overlap and 2 m of noise."""
     rng = np.random.default_rng(seed)
     holes = rng.uniform([0, -3], [300, 3], (round(300 / spacing_m), 2))
     areas, views, truths = rng.lognormal(-1.5, 0.7, len(holes)), [], []
+    if regular:
+        holes, areas = np.arange(len(holes))[:, None] * [spacing_m, 0.0], areas * 0 + 0.2
     for east in np.arange(-10, 310, 9):
         (seen,), error = (
             np.nonzero((np.abs(holes[:, 0] - east) < 15) & (rng.random(len(holes)) < 0.95)),
-            rng.normal(0, 2, 2),
+            rng.normal(0, gps_error, 2),
         )
         if len(seen):
             footprint = np.array([(-15, -20), (15, -20), (15, 20), (-15, 20)]) + np.add(
@@ -115,6 +117,14 @@ def test_grouping_on_long_flights(spacing_m):
         total += len(set(sightings))
     print(f"a hole every {spacing_m} m: {right} of {total} grouped exactly")
     assert right >= 0.94 * total
+
+
+@pytest.mark.parametrize(("spacing_m", "gps_error"), [(3, 0), (6, 0.2), (10, 0), (20, 2)])
+def test_a_row_of_equal_holes_does_not_collapse(spacing_m, gps_error):
+    sightings, groups = simulated_groups(0, spacing_m, regular=True, gps_error=gps_error)
+    assert sorted(list(set(group)) for group in groups) == [
+        [hole] for hole in sorted(set(sightings))
+    ]
 
 
 def test_every_orientation_gives_the_same_ground_positions(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -15,8 +16,10 @@ from pathlib import Path
 
 import pytest
 
+from foveate import PeopleMasker
 from foveate.io.live import LiveSource, gstreamer_pipeline, redacted
 from foveate.io.video import read_video
+from foveate.jobs.people import mask_people
 from foveate.jobs.traffic import run_traffic
 from foveate.traffic.bins import BIN_COLUMNS, read_bins, read_vehicles
 from foveate.traffic.health import Seconds
@@ -24,6 +27,7 @@ from foveate.traffic.site import read_site
 from foveate.traffic.store import Store, Vehicle, connected
 from tests.helpers import BlobEngine, free_port, one_line, wait_until
 from tests.runtime import servers
+from tests.runtime.test_people import RedEngine
 
 START = "start = 2026-10-25T02:59:58+02:00"  # two seconds before the clocks go back
 UNIT = """if True:
@@ -155,6 +159,36 @@ def test_a_full_disk_loses_nothing_and_retention_spares_unsent_rows(tmp_path):
         link.execute("UPDATE vehicles SET sent = number <= 30")
         store.prune(time.time() + 1, spare_unsent=True)
         assert list(read_vehicles(site)) == [vehicle(number) for number in range(30, 100)]
+
+
+def test_cameras_share_an_engine_a_broken_one_is_named_and_systemd_is_told(tmp_path, monkeypatch):
+    camera = "[[camera]]\nname = '{0}'\nsource = '{0}.mp4'\n" + START
+    camera += "\n[[camera.line]]\nname = 'a'\nstart = [320, 120]\nend = [0, 120]\n"
+    servers.road_clip(tmp_path / "second.mp4", 3)
+    (tmp_path / "broken.mp4").write_text("no")
+    others = camera.format("second") + camera.format("broken")
+    site = read_site(
+        write_site(tmp_path, servers.road_clip(tmp_path / "a.mp4"), START, tables=others)
+    )
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0foveate{os.getpid()}")
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@foveate{os.getpid()}")
+        (failure,) = run_traffic(site, BlobEngine(side=160)).failures
+        assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+    counted = sorted((vehicle.camera, vehicle.direction) for vehicle in read_vehicles(site))
+    assert counted == [("camera", "forward")] * 2 + [("second", "backward")] * 3
+    assert "broken.mp4" in failure
+
+
+def test_people_in_a_stream(program, tmp_path):
+    stop = threading.Event()
+    with servers.rtsp_server(program, tmp_path) as server:
+        url, camera = servers.camera(program, servers.road_clip(tmp_path / "road.mp4"), server)
+        with camera:
+            masker, until = PeopleMasker([RedEngine()]), lambda done, _: done >= 10 and stop.set()
+            mask_people(masker, url, tmp_path, effect="mask-video", stop=stop, progress=until)
+    masks = [frame.image for frame in read_video(tmp_path / "mask-video.mp4")]
+    assert len(masks) >= 10 and sum(mask.max() > 200 for mask in masks) >= 8
 
 
 def test_a_newer_database_is_left_alone(cli, tmp_path):
@@ -328,8 +362,6 @@ def test_the_installer_draws_a_site_in_a_browser(cli, page, tmp_path):
     with page.expect_download() as download:
         page.click("#save")
     download.value.save_as(tmp_path / "site.toml")
-    if shot := os.environ.get("FOVEATE_TEST_SCREENSHOT"):
-        page.screenshot(path=shot)
     site = read_site(tmp_path / "site.toml")
     first, second = site.camera[0].line
     assert first.end == second.start == pytest.approx((200, 120), abs=0.5)

@@ -20,6 +20,8 @@ _MATCH_WORTH = 4.0  # log odds that two holes of one size line up by more than c
 _MISS_COST = 1.5  # log odds against a hole being missed where the other photo covers it
 _AREA_SPREAD = 0.45
 _MAX_SHIFTS = 200
+_FURTHER_MATCHES = 0.25
+_SHARED_ERROR_M = 0.4
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,19 @@ def group_sightings(views: list[View]) -> list[list[tuple[int, int]]]:
         scale = float(np.clip(1.2 * np.sqrt(np.median(sure) / np.log(2)), 0.1, 2))
         fits = {(a, b): _fit(views[a], views[b], scale) for a, b in partners}
     groups = {(v, s): {v: s} for v, view in enumerate(views) for s in range(len(view.centres))}
+
+    def apart(*pair: dict[int, int]) -> float:
+        """Between the first sightings of two groups: matches must not chain along a road."""
+        one, other = (
+            views[view].centres[place] for view, place in (next(iter(g.items())) for g in pair)
+        )
+        return float(np.hypot(*one - other))
+
     for (a, b), fit in sorted(fits.items(), key=lambda item: -item[1].odds):
         for one, other in fit.pairs:
             large, small = sorted([groups[a, one], groups[b, other]], key=len, reverse=True)
-            if large.keys().isdisjoint(small):
+            reach = _GATE * (views[a].error_m + views[b].error_m) + 1
+            if large.keys().isdisjoint(small) and apart(large, small) < reach:
                 large.update(small)
                 groups.update(dict.fromkeys(small.items(), large))
     return [
@@ -106,11 +117,15 @@ def _fit(first: View, second: View, scale: float) -> _Fit:
         - np.minimum(size_odds, 3)
         - np.square(gaps - shifts[:, None]).sum(axis=2) / slack**2
     )
-    odds = np.maximum(worth, 0).sum(axis=1) - np.square(shifts).sum(axis=1) / (
-        2 * (spread**2 + _SLACK_M**2)
-    )
+    totals, firsts = np.maximum(worth, 0).sum(axis=1), worth.max(axis=1)
+    # Photos taken seconds apart often share their GPS error, so a shift near none is likelier still.
+    squares = np.square(shifts).sum(axis=1) / 2
+    wide, narrow = spread**2 + _SHARED_ERROR_M**2, _SHARED_ERROR_M**2
+    priors = np.logaddexp(-squares / wide, np.log(0.3 * wide / narrow) - squares / narrow)
+    # Evenly spaced holes line up at many shifts, and the one with most matches is no likelier.
+    odds = priors + firsts + _FURTHER_MATCHES * (totals - firsts)
     fits = []
-    for place in np.argsort(-odds, kind="stable")[:4]:
+    for place in dict.fromkeys([0, *np.argsort(-priors - totals, kind="stable")[:4].tolist()]):
         pairs: dict[int, int] = {}
         for candidate in np.argsort(-worth[place], kind="stable")[
             : np.count_nonzero(worth[place] > 0)
