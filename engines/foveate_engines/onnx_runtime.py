@@ -24,6 +24,8 @@ def has_cuda() -> bool:
 
 def usable_cores() -> int:
     """ONNX Runtime counts the machine's cores, not those that this process may use."""
+    if (chosen := os.environ.get("FOVEATE_THREADS", "")).isdecimal() and int(chosen):
+        return int(chosen)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

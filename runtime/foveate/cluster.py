@@ -1,6 +1,7 @@
 """A Segmenter on each worker of a Ray cluster, behind the interface of a local one."""
 
 import logging
+import os
 import queue
 import tempfile
 from collections.abc import Iterator
@@ -26,7 +27,8 @@ logger = logging.getLogger("foveate")
 class _Worker:
     """Models arrive as bytes, so that workers need no shared disk."""
 
-    def __init__(self, models: dict[str, bytes], options: dict[str, Any]) -> None:
+    def __init__(self, models: dict[str, bytes], options: dict[str, Any], cores: int) -> None:
+        os.environ["FOVEATE_THREADS"] = str(cores)
         self._folder = tempfile.TemporaryDirectory()
         self._options: dict[str, Any] = options | {
             name: Path(self._folder.name, f"{name}.onnx") for name in models
@@ -62,7 +64,10 @@ class ClusterSegmenter:
         if not count:
             raise FoveateError("The cluster has no node with a CPU or a GPU to give.")
         needs = {"num_gpus": 1, "num_cpus": 0} if gpus else {"num_cpus": share}
-        self._kind, self._arguments = ray.remote(**needs)(_Worker), (ray.put(models), options)
+        self._kind, self._arguments = (
+            ray.remote(**needs)(_Worker),
+            (ray.put(models), options, share),
+        )
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._starting: dict[int, Any] = {}
         for _ in range(count):

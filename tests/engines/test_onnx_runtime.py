@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -48,3 +51,14 @@ def test_doctor_names_clashing_packages():
     }
     advice = " ".join(advice_for(found))
     assert "overwrite each other" in advice and "cuda-bindings==12.*" in advice
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads():
+    script = """if True:
+        import os, sys
+        os.environ.pop("ORT_DISABLE_TELEMETRY")
+        sys.addaudithook(lambda event, details: event == "import" and details[0] == "onnxruntime"
+                         and print(os.environ.get("ORT_DISABLE_TELEMETRY")))
+        from foveate import Segmenter
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1"]
