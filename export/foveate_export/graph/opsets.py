@@ -58,4 +58,4 @@ def _lower(node: onnx.NodeProto, graph: onnx.GraphProto, version: int) -> None:
         schema = old.get(name) or new[name]
         default = helper.get_attribute_value(schema.default_value)
         if name in old or not (value == default or (name == "dilations" and set(value) == {1})):
-            node.attribute.append(helper.make_attribute(name, value, attr_type=int(schema.type)))
+            node.attribute.append(helper.make_attribute(name, value))
