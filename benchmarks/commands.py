@@ -1,11 +1,12 @@
 """Where each command's time goes, on a small and a large input.
 
-Run: python -m benchmarks.commands DATA YOLO_MODEL FOREGROUND_MODEL
+Run: python -m benchmarks.commands DATA YOLO_MODEL FOREGROUND_MODEL [NAME_PATTERN]
 
 Each job runs as a command, as a Python call, and again with recorded engine outputs, which is
 near what a fast GPU leaves. Stages overlap, so they are given in processor seconds.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,15 +27,22 @@ from foveate.io.coco import coco_writer, read_coco
 from foveate.io.images import write_image
 from foveate.io.sources import find_sources
 from foveate.jobs.people import mask_people
-from foveate.jobs.refine import refine_files
+from foveate.jobs.refine import refine_files, tune_files
 from foveate.jobs.segment import segment_files
 from foveate.jobs.survey import survey_files
 from foveate.jobs.traffic import run_traffic
 from foveate.scoring.instances import average_precision
 from foveate.survey.rendering import render_flight
+from foveate.traffic.bins import read_bins
+from foveate.traffic.health import Seconds
 from foveate.traffic.site import read_site
+from foveate.traffic.site_page import write_site_page
+from foveate.traffic.store import Store, Vehicle, connected
 from foveate_cli.console import print_table
 from foveate_cli.survey import MIN_SCORE
+from foveate_engines.trt.build import build_engine
+from foveate_export.exporter import export_model
+from foveate_export.verify import verify_model
 
 WRITERS = [
     "foveate.io.coco.CocoWriter.add",
@@ -111,7 +119,7 @@ def measure(case: Case, scratch: Path):
         "-c",
         MEASURED,
         *case.arguments,
-        *flags * (case.arguments[0] not in ("eval", "traffic")),
+        *flags * (case.arguments[0] in ("segment", "survey", "refine", "people")),
     ]
     start = time.perf_counter()
     megabytes = (
@@ -245,13 +253,62 @@ def cases(data: Path, yolo: str, foreground: str, scratch: Path):
     )
 
 
+def setup_cases(data: Path, yolo: str, scratch: Path):
+    """The commands that run once before the work, or read its results after."""
+    weights, photos, out = (
+        data.parent / "models/yolo11n-seg.onnx",
+        data / "coco/images",
+        scratch / "file",
+    )
+    yield Case(
+        "export, yolo",
+        ["export", "yolo", "--weights", weights, "-o", out],
+        lambda *_: export_model("yolo", out, weights=weights),
+    )
+    yield Case("build, yolo", ["build", yolo, "-o", out], lambda *_: build_engine(Path(yolo), out))
+    yield Case(
+        "verify, 16 photos",
+        ["verify", yolo, "--images", photos],
+        lambda *_: verify_model(Path(yolo), images=photos),
+    )
+    images, truth, video = (
+        data / "potholes/val/images",
+        data / "potholes/val/truth.json",
+        data / "video/cars.mp4",
+    )
+    yield Case(
+        "tune, 276 masks",
+        ["tune", images, "--masks", truth, "--truth", truth, "-o", out],
+        lambda *_: tune_files([images], truth, truth, out),
+    )
+    yield Case(
+        "site, a video", ["site", video, "-o", out], lambda *_: write_site_page(str(video), out)
+    )
+    for days in (1, 100):
+        site = scratch / f"{days}.toml"
+        site.write_text(f"database = '{days}.db'\n" + (scratch / "site.toml").read_text())
+        with connected(scratch / f"{days}.db", create=True) as link:
+            store = Store(link)
+            for moment in range(0, days * 86400, 45):
+                store.add_vehicle(
+                    Vehicle(str(moment), 1e9 + moment, "camera", "a", "forward", "car", 50)
+                )
+                store.add_seconds("camera", 1e9 + moment, Seconds(45))
+            store.flush()
+        yield Case(
+            f"counts, {days * 1920} vehicles",
+            ["counts", site],
+            lambda *_, s=site: list(read_bins(read_site(s))),
+        )
+
+
 def main(data: str, yolo: str, foreground: str, only: str = "") -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rows = [
-            measure(c, Path(folder))
-            for c in cases(Path(data), yolo, foreground, Path(folder))
-            if only in c.name
+        jobs = [
+            *cases(Path(data), yolo, foreground, Path(folder)),
+            *setup_cases(Path(data), yolo, Path(folder)),
         ]
+        rows = [measure(job, Path(folder)) for job in jobs if re.search(only, job.name)]
     print_table(
         [
             "job",

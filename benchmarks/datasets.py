@@ -1,7 +1,7 @@
 """The labelled sets that the benchmarks score on."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,8 @@ class Dataset:
 def load(data: Path, name: str) -> Dataset:
     if name == "mosaics":
         return mosaics(load(data, "coco"))
+    if name == "large-mosaics":
+        return replace(mosaics(load(data, "coco"), columns=4, rows=3), name=name)
     truth = json.loads((data / name / "truth.json").read_text())
     names = sorted(image["file_name"] for image in truth["images"])
     images = {n: np.asarray(Image.open(data / name / "images" / n).convert("RGB")) for n in names}

@@ -20,7 +20,12 @@ from foveate.profiling import Stopwatch, TimedEngine
 from foveate.scoring.instances import average_precision
 from foveate.zoom.video import VideoZoom
 
-SIDES = {"highway": [256, 320, 512], "mosaics": [512, 640, 800], "aerial": [512, 640, 800]}
+SIDES = {
+    "highway": [256, 320, 512],
+    "mosaics": [512, 640, 800],
+    "aerial": [512, 640, 800],
+    "large-mosaics": [512, 640, 800],
+}
 RIVAL_MARGIN = 0.5
 LOW_SCORE = 0.05  # shows how much of a lead is owed to the threshold
 
@@ -134,7 +139,7 @@ def compare(data: datasets.Dataset, peers: list, eager_peers: dict, engine: Time
     run(ours(engine, "clique", zoom="clique"))
     default = ours(engine, "adaptive")
     run(default)
-    for windows in range(1, 9):
+    for windows in range(1, 17):
         equal = ours(engine, f"adaptive, --windows {windows}", windows=windows)
         if run(equal).ap >= tried[rival].ap:
             break
@@ -177,7 +182,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="folder that holds highway, aerial and coco")
     parser.add_argument("weights", type=Path, help="Ultralytics' ONNX file, for the peers")
     parser.add_argument("model", type=Path, help="the same file after foveate export")
-    parser.add_argument("--sets", nargs="+", default=list(SIDES))
+    parser.add_argument("--sets", nargs="+", choices=list(SIDES), default=list(SIDES)[:3])
     parser.add_argument("-o", "--output", type=Path, default=Path("out/zoom.json"))
     args = parser.parse_args()
     peers = [zoom_peers.sahi(args.weights), zoom_peers.supervision(args.weights)]
