@@ -1,5 +1,6 @@
 """A model whose right answers are known, and small tools for tests."""
 
+import json
 import os
 import socket
 import sys
@@ -18,6 +19,15 @@ FOVEATE = [sys.executable, "-m", "foveate_cli"]
 def absent(reason):
     """Skip for want of data or a program. CI has them all, so there it is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def street_truth(shared, count):
+    """The COCO labels of the first `count` street photos of the pothole validation set."""
+    truth = json.loads((shared / "data/potholes/val/truth.json").read_text())
+    images = [image for image in truth["images"] if image["file_name"].startswith("street")][:count]
+    ids = {image["id"] for image in images}
+    annotations = [a for a in truth["annotations"] if a["image_id"] in ids]
+    return truth | {"images": images, "annotations": annotations}
 
 
 class BlobEngine:

@@ -9,6 +9,7 @@ import pytest
 
 from foveate.survey.rendering import render_flight
 from foveate.traffic.site import read_site
+from tests.helpers import street_truth
 from tests.runtime.servers import road_clip
 
 ROOT = Path(__file__).parents[1]
@@ -30,13 +31,7 @@ def commands(text):
 def workspace(shared, yolo, tmp_path, monkeypatch):
     """The files that the docs' examples name."""
     data, potholes = shared / "data", shared / "data/potholes/val"
-    labels = json.loads((potholes / "truth.json").read_text())
-    labels["images"] = [
-        image for image in labels["images"] if image["file_name"].startswith("street")
-    ][:5]
-    labels["annotations"] = [
-        a for a in labels["annotations"] if a["image_id"] in {i["id"] for i in labels["images"]}
-    ]
+    labels = street_truth(shared, 5)
     links = {path.name: path for path in (shared / "models").iterdir()}
     links |= {
         f"labelled/images/{i['file_name']}": potholes / "images" / i["file_name"]

@@ -71,7 +71,7 @@ def _options(
         False, "--version", callback=_print_version, help="Show the version."
     ),
 ) -> None:
-    start_logging()
+    """Holds the options that come before a command."""
 
 
 def run(arguments: list[str]) -> int:

@@ -16,7 +16,7 @@ from foveate_export.training.augmentation import Crop, paste, random_view
 from foveate_export.training.initial import initialise
 from foveate_export.training.labels import read_labelled
 from foveate_export.weights.checkpoints import read_checkpoint
-from tests.helpers import FOVEATE, free_port, iou, one_line, wait_until
+from tests.helpers import FOVEATE, free_port, iou, one_line, street_truth, wait_until
 
 
 @pytest.fixture
@@ -129,13 +129,7 @@ def test_an_rcnn_overfits_and_exports(name, cli, discs):
 
 
 def test_fine_tuning_starts_from_what_the_embedded_model_knows(cli, shared, tmp_path):
-    truth = json.loads((shared / "data/potholes/val/truth.json").read_text())
-    truth["images"] = [
-        image for image in truth["images"] if image["file_name"].startswith("street")
-    ][:8]
-    truth["annotations"] = [
-        a for a in truth["annotations"] if a["image_id"] in {i["id"] for i in truth["images"]}
-    ]
+    truth = street_truth(shared, 8)
     (tmp_path / "truth.json").write_text(json.dumps(truth))
     (tmp_path / "images").symlink_to(shared / "data/potholes/val/images")
     arguments = (

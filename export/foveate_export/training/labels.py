@@ -6,8 +6,15 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from foveate.io import rle
-from foveate.io.coco import Annotation, Category, Dataset, Photo, locate_photos, mask_of, read_coco
+from foveate.io.coco import (
+    Annotation,
+    Category,
+    Dataset,
+    Photo,
+    locate_photos,
+    patches_of,
+    read_coco,
+)
 from foveate.io.images import upright_size
 from foveate.io.names import folded
 from foveate.io.sources import find_sources
@@ -81,9 +88,7 @@ def _patches(photo: Photo, objects: list[Annotation], path: Path) -> list[Patch]
         raise FoveateError(
             f"{photo.file_name} is {width}x{height}, and was labelled at {photo.width}x{photo.height}."
         )
-    if not all(annotation.segmentation for annotation in objects):
-        raise FoveateError(f"{photo.file_name} has an object with a box and no mask.")
-    patches = [rle.decode(mask_of(annotation, photo)) for annotation in objects]
+    patches = patches_of(objects, photo)
     if not all(patch.pixels.size for patch in patches):
         raise FoveateError(f"{photo.file_name} has a mask that covers no pixel.")
     return patches

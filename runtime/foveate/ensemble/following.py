@@ -73,15 +73,15 @@ class Following:
                 np.indices(grey.shape, np.float32)[::-1].transpose(1, 2, 0)
             )
         flow = self._flow.calc(grey, last_grey, None)  # type: ignore[call-overload]
-        misfit = cv2.absdiff(grey, _sampled(last_grey, flow + self._grid))
+        places = flow + self._grid
+        misfit = cv2.absdiff(grey, _sampled(last_grey, places))
         fit = np.exp(-np.square(cv2.blur(misfit, (5, 5)) / np.float32(_MISFIT)))
         size_wh = last.shape[::-1]
         # The flow is in the small picture's pixels, and both pictures count from pixel centres.
         scale = np.array(size_wh) / grey.shape[::-1]
         to_full = np.column_stack([np.diag(scale), (scale - 1) / 2])
-        return _sampled(
-            last, cv2.resize(cv2.transform(flow + self._grid, to_full), size_wh)
-        ), cv2.resize(fit, size_wh)
+        full_places = cv2.resize(cv2.transform(places, to_full), size_wh)
+        return _sampled(last, full_places), cv2.resize(fit, size_wh)
 
 
 def _sampled(pixels: Array, places: Array) -> Array:

@@ -17,6 +17,7 @@ from foveate.io.images import check_pixels
 from foveate.io.names import match_names
 from foveate.io.sources import Source, find_sources
 from foveate.io.text import read_text
+from foveate.masks import Patch
 from foveate_engines.errors import FoveateError
 from foveate_engines.files import replacing
 
@@ -72,10 +73,15 @@ def mask_of(annotation: Annotation, photo: Photo) -> dict[str, Any]:
         raise FoveateError(f"An annotation of {photo.file_name} is wrong: {error}.") from error
 
 
-def instances_in(dataset: Dataset, photo: Photo, annotations: list[Annotation]) -> Instances:
-    """One image's annotations, which must all have masks."""
+def patches_of(annotations: list[Annotation], photo: Photo) -> list[Patch]:
+    """The hard mask of each of one image's annotations, which must all have one."""
     if not all(annotation.segmentation for annotation in annotations):
         raise FoveateError(f"{photo.file_name} has an object with a box and no mask.")
+    return [rle.decode(mask_of(annotation, photo)) for annotation in annotations]
+
+
+def instances_in(dataset: Dataset, photo: Photo, annotations: list[Annotation]) -> Instances:
+    """One image's annotations, which must all have masks."""
     labels = {category.id: place for place, category in enumerate(dataset.categories)}
     return Instances(
         np.zeros((len(annotations), 4)),
@@ -83,7 +89,7 @@ def instances_in(dataset: Dataset, photo: Photo, annotations: list[Annotation]) 
         np.array([labels[a.category_id] for a in annotations]),
         (photo.height, photo.width),
         dataset.class_names,
-    ).with_patches(rle.decode(mask_of(annotation, photo)) for annotation in annotations)
+    ).with_patches(patches_of(annotations, photo))
 
 
 def read_coco(path: Path) -> Dataset:

@@ -88,11 +88,11 @@ def tune_files(
     ):
         true = true_photos[photo.id]
         known = instances_in(labels, true, [a for a in true_objects[true.id] if not a.iscrowd])
-        examples += [
+        matched = [
             Example.of(photo.file_name, frame.image, *pair)
             for pair in matched_masks(guesses, known)
         ]
-        examples = [example for example in examples if example.crop.mask.any()]
+        examples += [example for example in matched if example.crop.mask.any()]
         if len(examples) >= _MAX_EXAMPLES:
             break
     tuning = tune(examples, progress)

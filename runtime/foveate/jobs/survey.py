@@ -73,8 +73,10 @@ class _Run:
     warned: set[tuple[Path, str]] = field(default_factory=set)
 
     def add(self, sources: list[Source]) -> None:
+        if not sources:  # most polls of a watched folder, and matching indexes the whole pose table
+            return
         rows, done = self.flight.rows_for(sources), len(self.keys)
-        if self.flight.table and sources and not rows and not self.stop:
+        if self.flight.table and not rows and not self.stop:
             raise FoveateError(
                 f"The pose file names none of the photos, such as {sources[0].name}."
             )

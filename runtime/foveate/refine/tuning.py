@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import cv2
 import numpy as np
@@ -98,7 +98,7 @@ def tune(examples: Sequence[Example], progress: Callable[[int, int], None]) -> T
     )
     progress(2, 3)
     settings = replace(settings, crf=crf, shrink=shrink)
-    methods: list[Method] = ["none", "auto", "vapor", "crf", "shrink"]
+    methods: tuple[Method, ...] = get_args(Method)
     scores = {
         m: [ders_of(part, replace(settings, method=m)) for part in (fitted, held)] for m in methods
     }
